@@ -1,0 +1,1 @@
+"""Camera maths, the prompt and the metric attachment: tensors in, tensors out, no files."""

@@ -1,0 +1,92 @@
+"""Points and normals from depth. Depth is [B, H, W] metres; intrinsics are [B, 3, 3] in its pixels."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_STRIP_PIXELS = 2**17  # a strip's temporaries stay in the CPU's cache
+_STEEPEST = 8.0  # tan 83°: a surface seen more obliquely than this is a streak between two real ones
+_LARGEST_STEP = 0.03  # in log depth, between neighbours on one surface, however coarse the picture
+
+
+def _strips(depth: Tensor) -> Iterator[slice]:
+    height = depth.shape[1]
+    rows = max(1, _STRIP_PIXELS // depth[:, 0].numel()) if depth.is_cpu else height
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
+
+
+def _rays(depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
+    """x/z as [B, 1, W] and y/z as [B, H, 1]."""
+    x, y = (
+        (torch.arange(side, device=depth.device) + 0.5 - intrinsics[:, axis, 2:]) / intrinsics[:, axis, axis, None]
+        for axis, side in enumerate(depth.shape[:0:-1])
+    )
+    return x[:, None], y[:, :, None]
+
+
+def _interleave(target: Tensor, *channels: Tensor) -> None:
+    for axis, channel in enumerate(channels):
+        target[..., axis] = channel
+
+
+def unproject(depth: Tensor, intrinsics: Tensor, hidden: Tensor | None = None) -> Tensor:
+    """[B, H, W, 3] points in the camera's axes; infinite where `hidden`."""
+    x, y = _rays(depth, intrinsics)
+    points = depth.new_empty(*depth.shape, 3)
+    for rows in _strips(depth):
+        z = depth[:, rows]
+        channels = [z * x, z * y[:, rows], z]
+        if hidden is not None:
+            channels = [channel.masked_fill(hidden[:, rows], torch.inf) for channel in channels]
+        _interleave(points[:, rows], *channels)
+    return points
+
+
+def unit_normals(directions: Tensor, mask: Tensor | None) -> Tensor:
+    """[B, H, W, 3] from [B, 3, H, W] vectors of any length; zero outside the mask."""
+    normals = directions.new_empty(*directions[:, 0].shape, 3)
+    for rows in _strips(directions[:, 0]):
+        x, y, z = directions[:, :, rows].unbind(1)
+        scale = z.square().addcmul_(x, x).addcmul_(y, y).clamp_(min=1e-24).rsqrt_()
+        scale = scale if mask is None else scale.mul_(mask[:, rows])
+        _interleave(normals[:, rows], x * scale, y * scale, z * scale)
+    return normals
+
+
+def _gentler(steps: Tensor, axis: int) -> Tensor:
+    """Of the steps before and after each pixel, the smaller; zero at a ridge. So no slope spans a depth edge."""
+    before, after = (steps.narrow(axis, start, steps.shape[axis] - 1) for start in (0, 1))
+    return before.clamp(after.clamp(max=0), after.clamp(min=0))
+
+
+def surface_normals(depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """[B, H, W, 3] unit normals towards the camera. Exact on planes, which are linear in inverse depth."""
+    x, y = _rays(depth, intrinsics)
+    fx, fy = intrinsics[:, :1, :1], intrinsics[:, 1:2, 1:2]
+    normals, height = depth.new_empty(*depth.shape, 3), depth.shape[1]
+    for rows in _strips(depth):
+        above, below = int(rows.start > 0), int(rows.stop < height)
+        window = depth[:, rows.start - above : rows.stop + below].reciprocal()
+        inverse = window[:, above : window.shape[1] - below]
+        nx = ny = torch.zeros_like(inverse[:, :1, :1])
+        if depth.shape[2] > 1:
+            nx = _gentler(F.pad(inverse.diff(dim=2), (1, 1), mode="replicate"), 2).mul_(-fx)
+        if height > 1:
+            ny = _gentler(F.pad(window.diff(dim=1), (0, 0, 1 - above, 1 - below), mode="replicate"), 1).mul_(-fy)
+        nz = inverse.addcmul(nx, x).addcmul_(ny, y[:, rows]).neg_()
+        scale = nz.square().addcmul_(nx, nx).addcmul_(ny, ny).rsqrt_()
+        _interleave(normals[:, rows], nx * scale, ny * scale, nz * scale)
+    return normals
+
+
+def on_surface(depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """[B, H, W]: false where there is no depth, and on the streaks that hang between near and far surfaces."""
+    log_depth = depth.log()
+    keep = log_depth.isfinite()
+    for axis, focal in ((2, intrinsics[:, :1, :1]), (1, intrinsics[:, 1:2, 1:2])):
+        steep = log_depth.diff(dim=axis).abs_().nan_to_num_(0, 0) > (_STEEPEST / focal).clamp(max=_LARGEST_STEP)
+        for start in (0, 1):
+            keep.narrow(axis, start, steep.shape[axis]).logical_and_(~steep)
+    return keep

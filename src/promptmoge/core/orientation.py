@@ -1,0 +1,34 @@
+"""The eight ways to store a picture, applied alike to maps and to their camera."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from promptmoge.core.camera import pinhole
+
+
+class Orientation(NamedTuple):
+    """What turns a stored picture upright: an optional transpose, then optional flips."""
+
+    transpose: bool = False
+    flip_rows: bool = False
+    flip_columns: bool = False
+
+    @staticmethod
+    def from_exif(tag: int) -> "Orientation":
+        return Orientation(tag in (5, 6, 7, 8), tag in (3, 4, 7, 8), tag in (2, 3, 6, 7))
+
+    def size(self, size: tuple[int, ...]) -> tuple[int, int]:
+        return (size[1], size[0]) if self.transpose else (size[0], size[1])
+
+    def map(self, array: np.ndarray) -> np.ndarray:
+        """Turns [H, W, ...]."""
+        array = array.swapaxes(0, 1) if self.transpose else array
+        return np.ascontiguousarray(array[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1])
+
+    def intrinsics(self, intrinsics: np.ndarray, stored_size: tuple[int, ...]) -> np.ndarray:
+        (fx, _, cx), (_, fy, cy) = intrinsics[:2]
+        if self.transpose:
+            fx, fy, cx, cy = fy, fx, cy, cx
+        height, width = self.size(stored_size)
+        return pinhole(fx, fy, width - cx if self.flip_columns else cx, height - cy if self.flip_rows else cy)
