@@ -1,0 +1,166 @@
+"""Random furniture and clutter. Each maker returns parts that stand on y = 0 around the origin, one per material."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from promptmoge.simulation.randomness import log_uniform
+from promptmoge.simulation.shapes import Mesh, blob, box, cloth, curve, cutout, lathe, leaf, merge, tube, turn
+
+Maker = Callable[[Generator], list[Mesh]]
+
+
+def _legs(rng: Generator, width: float, depth: float, height: float) -> list[Mesh]:
+    radius, splay, sides = log_uniform(rng, 0.007, 0.04), rng.uniform(1, 1.2), rng.choice([4, 10])
+    corners = [(x * width / 2.2, z * depth / 2.2) for x in (-1, 1) for z in (-1, 1)]
+    return [tube([(x * splay, 0, z * splay), (x, height, z)], radius, sides) for x, z in corners]
+
+
+def _slats(rng: Generator, width: float, height: float) -> Mesh:
+    """A fence, grille or chair back in the XY plane."""
+    count = rng.integers(3, 14)
+    bar, thickness = width / count * rng.uniform(0.12, 0.75), width * rng.uniform(0.01, 0.04)
+    rails = [box((width, bar, thickness), (0, y, 0)) for y in np.linspace(0, height, rng.choice([2, 3, int(count)]))]
+    return merge(
+        rails + [box((bar, height, thickness), (x, height / 2, 0)) for x in np.linspace(-1, 1, count) * width / 2]
+    )
+
+
+def table(rng: Generator) -> list[Mesh]:
+    width, depth, height = rng.uniform((0.5, 0.4, 0.4), (1.8, 1.0, 0.9))
+    top = box((width, rng.uniform(0.015, 0.06), depth), (0, height, 0))
+    parts = [top, merge(_legs(rng, width, depth, height))]
+    for _ in range(rng.integers(7)):
+        spot, size = rng.uniform(-0.4, 0.4, 3) * (width, 0, depth) + (0, height, 0), rng.uniform(0.08, 0.35)
+        parts += [part.moved(spot, scale=size) for part in trinket(rng)]
+    return parts
+
+
+def chair(rng: Generator) -> list[Mesh]:
+    width, seat, back = rng.uniform((0.38, 0.35, 0.3), (0.62, 0.55, 0.7))
+    rest = _slats(rng, width, back) if rng.random() < 0.5 else box((width, back, 0.03), (0, back / 2, 0))
+    frame = _legs(rng, width, width, seat)
+    if rng.random() < 0.6:
+        arm, radius = np.array([(1, 0, 1), (1, 0.3, 1.2), (1, 0.3, 1), (1, 0.22, -1.1)]), rng.uniform(0.01, 0.03)
+        frame += [tube(curve(arm * (x, 1, width / 2) + (0, seat, 0)), radius) for x in (-width / 2, width / 2)]
+    cushion = blob(rng, (width, rng.uniform(0.02, 0.1), width), 1).moved((0, seat, 0))
+    return [merge([cushion, rest.moved((0, seat, -width / 2), turn(x=-rng.uniform(0, 0.4)))]), merge(frame)]
+
+
+def shelves(rng: Generator) -> list[Mesh]:
+    width, height, depth = rng.uniform((0.6, 0.8, 0.22), (2.0, 2.2, 0.45))
+    levels = np.linspace(0.05, height, int(height / rng.uniform(0.28, 0.45)) + 2)
+    boards = [box((width, 0.025, depth), (0, y, 0)) for y in levels]
+    boards += [
+        box((0.025, height, depth), (x, height / 2, 0)) for x in np.linspace(-1, 1, rng.integers(2, 5)) * width / 2
+    ]
+    books: list[list[Mesh]] = [[box((width, height, 0.01), (0, height / 2, -depth / 2))], [], [], [], []]
+    for y in levels[:-1]:
+        for x in np.arange(rng.uniform(-0.45, 0) * width, rng.uniform(0, 0.45) * width, 0.045):
+            size = rng.uniform((0.03, 0.14, 0.12), (0.045, 0.24, depth))
+            books[rng.integers(5)].append(box(size, (x, y + size[1] / 2, 0)))
+    return [merge(group) for group in (boards, *books) if group]
+
+
+def sofa(rng: Generator) -> list[Mesh]:
+    width, depth, squareness = rng.uniform((0.8, 0.7, 0.4), (2.2, 1.8, 1))
+    blocks = [((width, 0.45, depth), (0, 0.25, 0)), ((width, 0.9, 0.25), (0, 0.5, -depth / 2))]
+    blocks += [((0.2, 0.6, depth), (x, 0.35, 0)) for x in (-width / 2, width / 2)]
+    cushions = [
+        blob(rng, (0.45, 0.45, 0.16), 0.3, 0.2).moved((x * width, 0.62, 0.25 - depth / 2), turn(*rng.normal(0, 0.3, 3)))
+        for x in rng.uniform(-0.35, 0.35, rng.integers(4))
+    ]
+    return [merge([blob(rng, size, squareness, 0.04).moved(centre) for size, centre in blocks]), *cushions]
+
+
+def cabinet(rng: Generator) -> list[Mesh]:
+    width, height, depth = rng.uniform((0.3, 0.3, 0.3), (1.5, 2.0, 0.7))
+    handles = [box((0.12, 0.015, 0.05), (0, y, depth / 2)) for y in np.linspace(0.2, 0.9, 3) * height]
+    return [box((width, height, depth), (0, height / 2, 0)), merge(handles)]
+
+
+def lamp(rng: Generator) -> list[Mesh]:
+    height = rng.uniform(0.7, 1.8)
+    stand = merge([tube([(0, 0, 0), (0, height, 0)], rng.uniform(0.005, 0.02)), lathe([0.15, 0], [0, 0.04])])
+    return [stand, lathe(rng.uniform(0.06, 0.25, 2), [height - 0.2, height + 0.1])]
+
+
+def plant(rng: Generator) -> list[Mesh]:
+    reach, width, stalked = rng.uniform(0.4, 1.0), log_uniform(rng, 0.02, 0.16), rng.random() < 0.5
+    greenery = []
+    for _ in range(rng.integers(5, 28)):
+        tip = reach * rng.uniform((-0.6, 0.3, -0.6), (0.6, 1.3, 0.6))
+        spine = curve(np.array([(0, 0.2, 0), tip * (0.2, 1, 0.2), tip]), 14)
+        greenery.append(leaf(spine[7 * stalked :], width * rng.normal(0, 0.7, 3)))
+        if stalked:
+            greenery.append(tube(spine[:9], 0.004, 4))
+    return [lathe([0, 0.1, 0.15, 0.13, 0], [0, 0, 0.28, 0.28, 0.2]), merge(greenery)]
+
+
+def fence(rng: Generator) -> list[Mesh]:
+    return [_slats(rng, rng.uniform(0.5, 1.5), rng.uniform(0.5, 1.2))]
+
+
+def cable(rng: Generator) -> list[Mesh]:
+    return [tube(curve(rng.uniform((-1, 0, -0.6), (1, 1.2, 0.6), (6, 3)), 40), log_uniform(rng, 0.004, 0.03))]
+
+
+def _carton(rng: Generator) -> list[Mesh]:
+    size = rng.uniform(0.3, 1.1, 3) * rng.permutation([1, 1, rng.choice([0.1, 1])])
+    return [box(size, (0, size[1] / 2, 0))]
+
+
+def _vessel(rng: Generator) -> list[Mesh]:
+    """A cone, can, bottle or mug."""
+    profile = np.interp(
+        np.linspace(0, 1, 12), np.linspace(0, 1, knots := rng.integers(2, 6)), rng.uniform(0.02, 0.42, knots)
+    )
+    parts = [lathe([*profile, profile[-1] * 0.9, 0], [*np.linspace(0, 1, 12), 1, rng.choice([0.3, 1])])]
+    if rng.random() < 0.3:
+        parts.append(tube(curve([(0.1, 0.2, 0), (0.8, 0.1, 0), (0.8, 0.9, 0), (0.1, 0.8, 0)]), 0.04))
+    return [merge(parts)]
+
+
+def _stone(rng: Generator) -> list[Mesh]:
+    size = rng.uniform(0.5, 1.1, 3)
+    return [blob(rng, size, rng.choice([0, 0.3]), rng.choice([0, 0.25, 0.6])).moved((0, size[1] / 2, 0))]
+
+
+def _toy(rng: Generator) -> list[Mesh]:
+    """Lumps stuck together, so that one object has outlines within its own."""
+    lumps = [
+        blob(rng, rng.uniform(0.12, 0.6, 3), 0, 0.4).moved(
+            rng.normal((0, 0.45, 0), (0.15, 0.22, 0.15)), turn(*rng.normal(0, 1, 3))
+        )
+        for _ in range(rng.integers(3, 8))
+    ]
+    return [merge(lumps)] if rng.random() < 0.5 else [merge(lumps[:2]), merge(lumps[2:])]
+
+
+def _sticks(rng: Generator) -> list[Mesh]:
+    tips = rng.normal((0, 1.3, 0), 0.3, (rng.integers(1, 6), 3))
+    return [tube([(0, 0, 0), tip], log_uniform(rng, 0.008, 0.05)) for tip in tips]
+
+
+def _card(rng: Generator) -> list[Mesh]:
+    sheet = cutout(rng, 1) if rng.random() < 0.6 else cloth(rng, 1, 1, log_uniform(rng, 0.01, 0.07))
+    return [sheet.moved((0, 0.5, 0), turn(*rng.normal(0, 0.5, 3)))]
+
+
+def _pick(rng: Generator, weights: dict[Maker, float]) -> list[Mesh]:
+    chances = np.array(list(weights.values()))
+    return list(weights)[rng.choice(len(weights), p=chances / chances.sum())](rng)
+
+
+def trinket(rng: Generator) -> list[Mesh]:
+    """Something small, modelled about one unit tall."""
+    return _pick(
+        rng, {_carton: 6, _vessel: 4, _stone: 3, _toy: 3, _sticks: 1.5, _card: 2, plant: 1, fence: 0.7, cable: 0.7}
+    )
+
+
+def furniture(rng: Generator) -> list[Mesh]:
+    return _pick(
+        rng, {table: 3, chair: 5, shelves: 1.5, sofa: 1.5, cabinet: 1.5, lamp: 1, plant: 1.5, fence: 0.7, cable: 0.7}
+    )
