@@ -1,0 +1,1 @@
+"""S: the small, sensor-anchored default model."""

@@ -1,0 +1,27 @@
+"""The pieces that S's convolutional parts are made of."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Conv(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, gain: float = 1.0) -> None:
+        super().__init__(inputs, outputs, kernel, stride, kernel // 2)
+        nn.init.normal_(self.weight, std=gain / kernel / inputs**0.5)
+        nn.init.zeros_(self.get_parameter("bias"))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = Conv(width, width, gain=1.4), Conv(width, width, gain=0.3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_()).add_(x)
+
+
+def stack(*maps: Tensor) -> Tensor:
+    """Concatenates in the type and layout that the convolutions run in."""
+    device = maps[0].device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else maps[0].dtype
+    return torch.cat(maps, 1).detach().to(dtype, memory_format=torch.channels_last)

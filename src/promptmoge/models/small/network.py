@@ -1,0 +1,106 @@
+"""S: a U-Net tied to the sensor's grid. It steers a hole fill, then moves the sensor's outlines onto the photo's.
+
+Depth never passes through the convolutions, only cues about it and weights for it, so they can run
+in 16 bits at no cost in precision. Untrained, S interpolates the sensor.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from promptmoge.models.precision import Precision
+from promptmoge.models.small import cues, fill
+from promptmoge.models.small.blocks import Block, Conv, stack
+from promptmoge.models.small.layers import Layers, compose
+from promptmoge.models.small.outliner import Outliner
+
+GUIDE_SCALE = 4  # the network sees the photo at this multiple of the sensor's grid
+_GRID_CUES = cues.DEPTH_CUES + 2
+
+
+@dataclass(frozen=True)
+class SmallConfig:
+    widths: tuple[int, ...] = (32, 48, 64, 96, 128, 128)
+    """Channels at twice the sensor's grid, at the grid, and at each halving of it."""
+
+
+class Up(nn.Module):
+    """One decoder level: the coarser level's features, the encoder's, and cues about the depth so far."""
+
+    def __init__(self, coarser: int, width: int) -> None:
+        super().__init__()
+        self.enlarge = nn.ConvTranspose2d(coarser, width, 2, 2, bias=False)
+        self.depth_in, self.block = Conv(_GRID_CUES, width, 1, gain=0.5), Block(width)
+
+    def forward(self, coarser: Tensor, skip: Tensor, depth_cues: Tensor) -> Tensor:
+        enlarged = self.enlarge(coarser)[..., : skip.shape[-2], : skip.shape[-1]]
+        return self.block(self.depth_in(depth_cues).add_(skip).add_(enlarged))
+
+
+class SmallModel(nn.Module):
+    precision: Precision = "float32"  # what `infer` runs the convolutions in
+
+    def __init__(self, config: SmallConfig) -> None:
+        super().__init__()
+        self.config = config
+        fine, *widths = config.widths
+        self.stem = Conv(24 + 8, fine, gain=1.4)
+        self.sensor_in, self.filled_in = Conv(_GRID_CUES, widths[0]), Conv(_GRID_CUES, widths[0], gain=0.5)
+        self.downs = nn.ModuleList(Conv(finer, width, stride=2) for finer, width in pairwise(config.widths))
+        self.encoders = nn.ModuleList(Block(width) for width in widths)
+        self.bottom = Block(widths[-1])
+        self.ups = nn.ModuleList(Up(coarser, width) for width, coarser in pairwise(widths))
+        self.fill_heads = nn.ModuleList(Conv(width, fill.CONTROLS, 1, gain=0) for width in widths)
+        self.fine_up = Up(widths[0], fine)
+        self.outliner = Outliner(fine)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, photo: Tensor, depth: Tensor, confidence: Tensor) -> Tensor:
+        """Log metres [B, 1, H, W] from a [B, 3, H, W] uint8 photo and [B, 1, h, w] metres (0 = none) and 0/1/2."""
+        return compose(self.layers(photo, depth, confidence), photo)
+
+    def layers(self, photo: Tensor, depth: Tensor, confidence: Tensor) -> Layers:
+        size = [GUIDE_SCALE * side for side in depth.shape[-2:]]
+        # Only the CPU resizes bytes, and it does so much faster than floats.
+        guide = F.interpolate(photo if photo.is_cpu else photo.float(), size, mode="bilinear", antialias=True)
+        guide = guide.contiguous().float()
+        valid = (depth > 0).float()
+        typical = (depth.mean((2, 3), keepdim=True) / valid.mean((2, 3), keepdim=True)).log()
+        measured = valid * (depth.clamp(min=1e-4).log() - typical)
+        levels = fill.pool_readings(valid * torch.exp(-measured), valid, len(self.encoders) + 1)
+        quality = torch.cat([valid, valid * confidence / 2], 1)
+
+        colour = cues.colour(guide / 255)
+        first_look = cues.relief(-fill.smooth_fill(levels).log()).cues
+        fine = self.stem(stack(colour.cues, cues.double(first_look[:, :8], colour.cues))).relu_()
+        skips = self._encode(fine, stack(first_look, quality))
+        x, spread = self._decode(skips, fill.PlaneField(levels))
+
+        filled = torch.lerp(spread, measured, valid)
+        relief = cues.relief(filled)
+        grid_cues = stack(relief.cues, quality)
+        x = self.fine_up(self.filled_in(grid_cues).add_(x).relu_(), fine, cues.double(grid_cues, fine))
+        moves = cues.double(torch.cat([relief.moves, spread - filled], 1), fine)
+        layers = self.outliner(x, guide, colour, filled, valid, moves)
+        return layers._replace(middle=layers.middle + typical)
+
+    def _encode(self, x: Tensor, sensor_cues: Tensor) -> list[Tensor]:
+        skips: list[Tensor] = []
+        for down, encoder in zip(self.downs, self.encoders, strict=True):
+            x = encoder(down(x) if skips else down(x).add_(self.sensor_in(sensor_cues)))
+            skips.append(x)
+        return skips
+
+    def _decode(self, skips: list[Tensor], field: fill.PlaneField) -> tuple[Tensor, Tensor]:
+        """Features and filled log depth on the sensor's grid. Each level sees the fill so far and steers the next."""
+        x = self.bottom(skips[-1])
+        for number in reversed(range(len(skips))):
+            field.descend_to(number)
+            if number < len(self.ups):
+                so_far = cues.relief(field.log_depth().detach()).cues
+                x = self.ups[number](x, skips[number], stack(so_far, field.level.cover, field.level.support))
+            field.relax(2 * self.fill_heads[number](x).float().contiguous())
+        return x, field.log_depth()
