@@ -1,0 +1,72 @@
+"""The fast path: the plain modules, folded, packed and cast from outside."""
+
+import torch
+from torch import nn
+
+from promptmoge.models.moge.folding import fold
+from promptmoge.models.moge.model import MogeModel
+from promptmoge.models.moge.packed import HeadwiseAttention, PackedLinear, PackedVoxelLayer, ReadoutBlock
+from promptmoge.models.moge.pyramid import PromptPyramid
+from promptmoge.models.moge.sparse import SparseBlock, VoxelLayer
+from promptmoge.models.moge.vit import Attention
+from promptmoge.models.moge.winograd import WinogradConvolution
+from promptmoge.models.precision import Precision, has_int8_products
+
+_WINOGRAD_PAYS_FROM = 128  # channels; below this its transforms cost more than it saves
+
+
+def _pack_refiner(model: MogeModel, device: torch.device, dtype: torch.dtype, cuda_kernels: bool) -> None:
+    refiner = model.refiner
+    last_stage = refiner.up_stages[-1]
+    if isinstance(last_stage, nn.ModuleList) and len(last_stage):
+        assert isinstance(last_stage[-1], SparseBlock) and isinstance(refiner.out, nn.Linear)
+        last_stage[-1], refiner.out = ReadoutBlock(last_stage[-1], refiner.out), nn.Identity()
+    for name, layer in list(refiner.named_modules()):
+        if type(layer) is not VoxelLayer:
+            continue
+        kind, whole_numbers = PackedVoxelLayer, torch.int8 if has_int8_products(device) else torch.float32
+        if cuda_kernels and layer.weight.ndim > 2:
+            from promptmoge.models.moge.triton_convolution import TritonVoxelLayer
+
+            kind, whole_numbers = TritonVoxelLayer, torch.int8
+        refiner.set_submodule(name, kind(layer, dtype if layer.input_range is None else whole_numbers))
+
+
+def _speed_up_wide_pyramid(pyramid: PromptPyramid) -> None:
+    widest = pyramid.entry.get_submodule("2")
+    assert isinstance(widest, nn.Conv2d)
+    if widest.out_channels >= _WINOGRAD_PAYS_FROM:
+        pyramid.entry.set_submodule("2", WinogradConvolution(widest))
+        pyramid.strip_rows = 26  # with its margins, eight rows of Winograd tiles
+
+
+@torch.no_grad()
+def accelerate(model: MogeModel, device: torch.device, precision: Precision, cuda_kernels: bool = False) -> MogeModel:
+    """Turns a plain model, in place, into one for inference only.
+
+    The pyramid, the neck and the point head carry depth itself, and always stay in float32.
+    """
+    dtype = getattr(torch, precision)
+    model.precision = precision
+    fold(model)
+    _pack_refiner(model, device, dtype, cuda_kernels)
+    for name in [name for name, _ in model.encoder.named_modules()]:  # by name, so that replaced layers are freed
+        layer = model.encoder.get_submodule(name)
+        if isinstance(layer, nn.Linear):
+            model.encoder.set_submodule(name, PackedLinear(layer, dtype, device))
+        elif isinstance(layer, Attention) and device.type == "cpu" and precision == "bfloat16":
+            model.encoder.set_submodule(name, HeadwiseAttention())
+    if model.pyramid is not None and device.type == "cpu":
+        _speed_up_wide_pyramid(model.pyramid)
+    side_heads = [head for name, head in model.heads.items() if name != "points"]
+    for part in filter(None, [model.stem, model.encoder.projections, *side_heads]):
+        part.to(dtype)
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(device).eval().requires_grad_(False)
+    if cuda_kernels:
+        from promptmoge.models.moge.cuda_graph import Replayed
+
+        model.decode = Replayed(model.decode)  # type: ignore[method-assign]
+    return model

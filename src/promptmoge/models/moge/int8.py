@@ -1,0 +1,37 @@
+"""The refiner's int8 arithmetic: one scale for each output channel's weights and one for a layer's whole input."""
+
+import torch
+from torch import Tensor, nn
+
+_LARGEST = 127
+
+
+def step_size(clip: Tensor) -> Tensor:
+    return (clip / _LARGEST).clamp(min=1e-12)
+
+
+def weight_steps(weight: Tensor) -> Tensor:
+    """[out, 1] for a weight flattened to [out, in]."""
+    return step_size(weight.detach().abs().amax(1, keepdim=True))
+
+
+def to_levels(x: Tensor, step: Tensor) -> Tensor:
+    """Whole numbers from -127 to 127, still as floats."""
+    return (x.detach().float() / step).clamp_(-_LARGEST, _LARGEST).round_()
+
+
+def simulate(x: Tensor, step: Tensor) -> Tensor:
+    """`x` as int8 would hold it; the gradient passes straight through."""
+    return to_levels(x, step) * step + (x - x.detach())
+
+
+class InputRange(nn.Module):
+    """The magnitude at which a layer's input saturates. Running a layer never changes it."""
+
+    clip: Tensor
+    observed: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("clip", torch.ones(()))
+        self.register_buffer("observed", torch.zeros((), dtype=torch.int64))

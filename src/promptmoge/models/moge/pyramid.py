@@ -1,0 +1,36 @@
+"""The prompt pyramid: one feature map for each level of the neck."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from promptmoge.models.moge.gate import GatedProjection
+
+
+class PromptPyramid(nn.Module):
+    def __init__(self, widths: tuple[int, ...], neck_widths: tuple[int, ...]) -> None:
+        super().__init__()
+        finest = widths[-1]
+        self.entry = nn.Sequential(
+            nn.Conv2d(4, finest, 3, padding=1), nn.GELU(), nn.Conv2d(finest, finest, 3, padding=1), nn.GELU()
+        )
+        self.downs = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(finer, coarser, 3, stride=2, padding=1), nn.GELU())
+            for finer, coarser in pairwise(widths[::-1])
+        )
+        self.injections = nn.ModuleList(GatedProjection(*pair) for pair in zip(widths, neck_widths, strict=True))
+        self.strip_rows: int | None = None  # even; if set, the finest level, by far the largest, is never held whole
+
+    def forward(self, prompt: Tensor) -> list[Tensor]:
+        """The injections, coarse to fine, from the prompt at the size of the finest."""
+        rows, finest, halves = self.strip_rows or prompt.shape[2], [], []
+        for top in range(0, prompt.shape[2], rows):
+            above = min(top, 4)  # the three convolutions look three rows up, and the stride wants an even number
+            x = self.entry(prompt[:, :, top - above : top + rows + 2])
+            finest.append(self.injections[-1](x)[:, :, above : above + rows])
+            halves.append(self.downs[0](x)[:, :, above // 2 : (above + rows) // 2])
+        levels = [torch.cat(halves, 2)]
+        for down in self.downs[1:]:
+            levels.insert(0, down(levels[0]))
+        return [inject(x) for inject, x in zip(self.injections, levels, strict=False)] + [torch.cat(finest, 2)]

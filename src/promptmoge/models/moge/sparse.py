@@ -1,0 +1,81 @@
+"""Layers on voxels, in plain PyTorch: a sparse convolution is a gather and a matrix product."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from promptmoge.models.moge import int8
+from promptmoge.models.moge.vit import NORM_EPSILON
+
+Rowwise = Callable[[Tensor], Tensor]
+_CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 2**22, 2**28  # a chunk's temporaries stay in the CPU's cache
+
+
+def by_chunks(function: Rowwise, rows: Tensor, bytes_per_row: int) -> Tensor:
+    """`function` of all rows, and then a row of zeros, which is where a missing neighbour's index points."""
+    step = max(1024, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
+    first = function(rows[:step])
+    out = first.new_empty(len(rows) + 1, first.shape[1])
+    out[: len(first)], out[-1] = first, 0
+    for start in range(step, len(rows), step):
+        out[start : min(start + step, len(rows))] = function(rows[start : start + step])
+    return out
+
+
+class VoxelLayer(nn.Module):
+    """A linear layer, or with `spatial` a 3×3×3 convolution that keeps the set of voxels. May simulate int8."""
+
+    def __init__(self, inputs: int, outputs: int, quantised: bool, spatial: bool = False) -> None:
+        super().__init__()
+        shape = (outputs, 3, 3, 3, inputs) if spatial else (outputs, inputs)
+        self.weight, self.bias = nn.Parameter(torch.empty(shape)), nn.Parameter(torch.zeros(outputs))
+        nn.init.kaiming_uniform_(self.weight, a=5**0.5)
+        self.input_range = int8.InputRange() if quantised else None
+
+    def encode(self, x: Tensor) -> Tensor:
+        """The input as the product takes it."""
+        return x if self.input_range is None else int8.simulate(x, int8.step_size(self.input_range.clip))
+
+    def product(self) -> Rowwise:
+        weight = self.weight.flatten(1)
+        if self.input_range is not None:
+            weight = int8.simulate(weight, int8.weight_steps(weight))
+        return lambda rows: F.linear(rows, weight, self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.product()(self.encode(x))
+
+    def convolve(self, encoded: Tensor, neighbours: Tensor, then: Rowwise) -> Tensor:
+        """`then` of the convolution. Both `encoded` and the result end with the row of zeros."""
+        product = self.product()
+
+        def gathered(chunk: Tensor) -> Tensor:
+            return then(product(encoded.index_select(0, chunk.flatten()).view(len(chunk), -1)))
+
+        return by_chunks(gathered, neighbours, neighbours.shape[1] * encoded[0].nbytes)
+
+
+class SparseBlock(nn.Module):
+    """x + conv(SiLU(conv(SiLU(norm(x))))), in three passes over the voxels, as the report's kernels do it."""
+
+    def __init__(self, width: int, quantised: bool) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width, NORM_EPSILON)
+        self.first, self.second = (VoxelLayer(width, width, quantised, spatial=True) for _ in range(2))
+
+    def hidden(self, x: Tensor, neighbours: Tensor, then: Rowwise) -> Tensor:
+        encoded = by_chunks(lambda rows: self.first.encode(F.silu(self.norm(rows))), x, 4 * x[0].nbytes)
+        return self.first.convolve(encoded, neighbours, lambda rows: then(F.silu(rows)))
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        hidden = self.hidden(x, neighbours, self.second.encode)
+        return self.second.convolve(hidden, neighbours, Tensor.float)[:-1].add_(x)
+
+
+class Stage(nn.ModuleList):
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        for block in self:
+            x = block(x, neighbours)
+        return x
