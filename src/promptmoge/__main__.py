@@ -1,0 +1,3 @@
+from promptmoge.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""`promptmoge demo`."""
+
+from dataclasses import dataclass
+
+from promptmoge.cli.options import ModelCommand
+from promptmoge.core.errors import InputError
+
+_PHOTO, _SENSOR = (1440, 1920), (192, 256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo(ModelCommand):
+    """Render a room, simulate a phone's LiDAR, sharpen it, and print the error before and after."""
+
+    seed: int = 0
+    """Which room."""
+
+    def run(self) -> None:
+        import cv2
+        import numpy as np
+
+        from promptmoge.core.camera import typical_phone
+        from promptmoge.core.frame import Frame
+        from promptmoge.simulation import scenes, sensor
+        from promptmoge.simulation.render import best_view
+
+        if self.seed < 0:
+            raise InputError("--seed must be at least 0")
+        print("Rendering a room (the first run also compiles the renderer) ...", flush=True)
+        rng = np.random.default_rng(self.seed)
+        view = best_view(rng, scenes.room(rng), typical_phone(_PHOTO), _PHOTO)
+        reading = sensor.arkit(rng, view.depth, _SENSOR)
+        frame = Frame("demo", view.image, reading.depth, reading.confidence, view.intrinsics)
+        prediction = self.predict(frame)
+
+        depths = {"before": cv2.resize(reading.depth, _PHOTO[::-1]), "after": prediction["depth"].cpu().numpy()}
+        # A pixel left without depth counts as wholly wrong.
+        errors = {when: float(np.abs(np.nan_to_num(d, posinf=0) / view.depth - 1).mean()) for when, d in depths.items()}
+        self.write(frame, prediction, mean_relative_error=errors)
+        print(f"Mean depth error: {errors['before']:.2%} before (LiDAR, interpolated), {errors['after']:.2%} after")

@@ -1,0 +1,1 @@
+"""`load_model` and `infer`: check, fill, calibrate, network, attach, geometry."""

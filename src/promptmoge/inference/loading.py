@@ -1,0 +1,73 @@
+"""`load_model`: from a name or a path to a model that is ready to run."""
+
+from pathlib import Path
+
+import torch
+
+from promptmoge.core.errors import CheckpointError, InputError
+from promptmoge.inference.hub import MODELS, base_file, overlay_file
+from promptmoge.models.moge.fast import accelerate
+from promptmoge.models.moge.model import MogeModel
+from promptmoge.models.moge.published import build_model, is_overlay, read_file
+from promptmoge.models.precision import Precision, pick_device, pick_precision
+from promptmoge.models.small.network import SmallModel
+from promptmoge.models.store import WEIGHTS_FILE, read_model
+
+Model = SmallModel | MogeModel
+
+_PACKAGED = Path(__file__).parents[1] / "weights"
+_BASE_NAMES = ("MOGE3", "MOGE-3")
+
+
+def _locate(name_or_path: str | Path, base: str | Path | None) -> Path:
+    path, name = Path(name_or_path), str(name_or_path).upper()
+    if path.is_file() or (path / WEIGHTS_FILE).is_file():
+        return path
+    if name == "S":
+        return _PACKAGED
+    if name in MODELS:
+        return overlay_file(name)
+    if name in _BASE_NAMES:
+        return base_file(base)
+    raise InputError(f"{name_or_path}: not a checkpoint, a model folder, or one of S, {', '.join(MODELS)} and MoGe-3")
+
+
+def read_published(path: Path, base: str | Path | None = None) -> MogeModel:
+    """The plain, trainable modules of a published-format base, or of an overlay on its base."""
+    content = read_file(path)
+    if not is_overlay(content):
+        return build_model(content, None, str(path))
+    base = base_file(base)
+    if is_overlay(base_content := read_file(base)):
+        raise CheckpointError(f"{base}: is a PromptMoGe overlay, but the base must be MoGe-3's model.pt")
+    return build_model(base_content, content, f"{path} on {base}")
+
+
+def load_model(
+    name_or_path: str | Path = "S",
+    base: str | Path | None = None,
+    device: str | torch.device = "cpu",
+    precision: Precision | None = None,
+    *,
+    cuda_kernels: bool = False,
+) -> Model:
+    """Loads a model for `infer`.
+
+    Args:
+        name_or_path: "S" (in the package); "L", "A", "B" or "MoGe-3" (from the Hugging Face hub); a
+            published-format file; or a folder that `promptmoge train` made.
+        base: MoGe-3's `model.pt`, its folder or its hub repository, which L, A and B are laid over.
+        device: "cpu", "cuda", "mps", or "auto" for the best one present.
+        precision: None for the fastest mix that is safe on the device; "float32" for the exact path.
+        cuda_kernels: For L, A and B on CUDA, also use CUDA graphs and the Triton sparse convolution.
+            Neither has yet run on a GPU.
+    """
+    device = pick_device(device)
+    precision, path = pick_precision(precision, device), _locate(name_or_path, base)
+    if cuda_kernels and device.type != "cuda":
+        raise InputError("cuda_kernels needs a CUDA device")
+    if path.is_dir() or path.suffix.lower() == ".safetensors":
+        small = read_model(path).to(device).eval().requires_grad_(False)
+        small.precision = precision
+        return small
+    return accelerate(read_published(path, base), device, precision, cuda_kernels)

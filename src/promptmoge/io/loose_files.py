@@ -1,0 +1,50 @@
+"""A frame from separate photo, depth and confidence files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from promptmoge.core import checks
+from promptmoge.core.camera import from_35mm
+from promptmoge.core.errors import InputError
+from promptmoge.core.frame import Frame
+from promptmoge.core.orientation import Orientation
+from promptmoge.io.maps import read_confidence, read_depth
+from promptmoge.io.photos import read_photo
+
+
+def _upright_intrinsics(intrinsics: np.ndarray, orientation: Orientation, size: tuple[int, ...]) -> np.ndarray:
+    """After a quarter turn, the principal point shows whether they were given for the stored or the upright photo."""
+    stored = orientation.size(size)
+    off_upright, off_stored = (np.abs(intrinsics[:2, 2] - np.divide(s[::-1], 2)).sum() for s in (size, stored))
+    return intrinsics if off_upright < off_stored else orientation.intrinsics(intrinsics, stored)
+
+
+def read_frame(
+    image: Path,
+    depth: Path | None,
+    confidence: Path | None = None,
+    intrinsics: np.ndarray | None = None,
+    *,
+    depth_unit: float | None = None,
+    turn_depth: bool = True,
+) -> Frame:
+    """The frame, upright. The photo's EXIF rotation also turns the depth, unless its shape shows that it is upright."""
+    photo, metres, levels = read_photo(image), None, None
+    size = photo.image.shape[:2]
+    if depth is not None:
+        metres = read_depth(depth, depth_unit)
+        levels = read_confidence(confidence, metres.shape) if confidence else None
+        stored_shape_fits = checks.same_aspect(photo.orientation.size(metres.shape), size)
+        if stored_shape_fits and (turn_depth or not checks.same_aspect(metres.shape, size)):
+            metres, levels = photo.orientation.map(metres), None if levels is None else photo.orientation.map(levels)
+        try:
+            checks.check_aspect(metres.shape, size)
+        except InputError as error:
+            raise InputError(f"{depth}: {error}") from error
+    elif confidence is not None:
+        raise InputError(f"{confidence}: a confidence map needs its depth")
+    if intrinsics is not None:
+        return Frame(image.stem, photo.image, metres, levels, _upright_intrinsics(intrinsics, photo.orientation, size))
+    from_exif = from_35mm(photo.focal_35mm, size) if photo.focal_35mm else None
+    return Frame(image.stem, photo.image, metres, levels, from_exif, "EXIF")

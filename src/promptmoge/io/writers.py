@@ -1,0 +1,39 @@
+"""Depth PNGs and point clouds. Nothing of the input files' metadata is carried over."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+_VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
+_ROWS_AT_ONCE = 128
+
+
+def write_png(path: Path, picture: np.ndarray) -> None:
+    """Grey or RGB. OpenCV's encoder is several times faster than Pillow's."""
+    _, encoded = cv2.imencode(".png", picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+    path.write_bytes(encoded.data)
+
+
+def millimetres(depth: np.ndarray) -> np.ndarray:
+    """uint16, with 0 for unknown and for what lies beyond 65.535 m."""
+    rounded = np.rint(depth * 1000)
+    return np.where((rounded > 0) & (rounded <= 65535), rounded, 0).astype(np.uint16)
+
+
+def write_cloud(path: Path, points: np.ndarray, colours: np.ndarray, keep: np.ndarray, comment: str) -> None:
+    """A binary PLY of the kept pixels of [H, W, 3] points, in row-major order."""
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"comment {comment}",
+        f"element vertex {np.count_nonzero(keep)}",
+    ]
+    header += [f"property float {axis}" for axis in "xyz"] + [f"property uchar {c}" for c in ("red", "green", "blue")]
+    with path.open("wb") as file:
+        file.write("\n".join([*header, "end_header", ""]).encode())
+        for top in range(0, len(keep), _ROWS_AT_ONCE):
+            rows = slice(top, top + _ROWS_AT_ONCE)
+            vertices = np.empty(keep[rows].shape, _VERTEX)
+            vertices["position"], vertices["colour"] = points[rows], colours[rows]
+            file.write(vertices.view(f"V{_VERTEX.itemsize}")[keep[rows]].data)
