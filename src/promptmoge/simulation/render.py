@@ -34,6 +34,16 @@ def _light(scene: Scene, pose: np.ndarray) -> Light:
     return Light(position, projection @ pose, shadow_map, scene.ambient, scene.penumbra)
 
 
+def _creases(depth: np.ndarray) -> np.ndarray:
+    """0 to 1: how far each pixel lies just behind its surroundings, where bounced light is scarce."""
+    log_depth, total = np.log(np.maximum(depth, 0.01)), np.zeros_like(depth)
+    for share, reach in ((0.012, 0.008), (0.05, 0.03)):
+        window = (2 * int(share * len(depth)) + 1,) * 2
+        behind = np.maximum(log_depth - cv2.blur(cv2.blur(log_depth, window), window), 0) / reach
+        total += behind / (1 + behind * behind)
+    return total
+
+
 def render(scene: Scene, pose: np.ndarray, intrinsics: np.ndarray, size: tuple[int, int]) -> View:
     """The scene from `pose`, `size` = (height, width) pixels large."""
     vertices, faces = _apply(np.linalg.inv(pose), scene.mesh.vertices), scene.mesh.faces
@@ -42,6 +52,7 @@ def render(scene: Scene, pose: np.ndarray, intrinsics: np.ndarray, size: tuple[i
     normals = vertex_normals(vertices, faces)
     surfaces = Surfaces(vertices, normals, faces, scene.face_material, scene.materials, scene.textures, pose)
     colour, depth, normal = shade(surfaces, _light(scene, pose), nearest, intrinsics)
+    colour *= (1 - scene.occlusion * _creases(depth))[..., None]
     exposure = 0.75 / max(float(np.quantile(colour[::8, ::8], 0.97)), 0.1)
     return View(cv2.convertScaleAbs(cv2.sqrt(colour * exposure), alpha=255), depth, normal, intrinsics, pose)
 

@@ -33,6 +33,7 @@ class Scene:
     textures: np.ndarray  # [T, 2 × SIZE, SIZE, 3] mipmaps
     lamp: np.ndarray  # [4, 4] pose of the spot light that casts shadows
     ambient: float  # share of the light that no shadow blocks
+    occlusion: float  # how much darker creases are
     penumbra: float  # in shadow-map pixels
     eyes: np.ndarray  # [2, 3] corners of the box where a camera may stand
     subjects: np.ndarray  # [N, 3] points worth looking at
@@ -103,6 +104,7 @@ class _Stage:
             textures=np.stack([texture(int(number), self.photos) for number in numbers]),
             lamp=lamp,
             ambient=self.rng.uniform(0.25, 0.9),
+            occlusion=max(0, self.rng.uniform(-0.3, 0.9)),
             penumbra=log_uniform(self.rng, 1, 9),
             eyes=np.asarray(eyes),
             subjects=np.array(self.subjects),

@@ -52,8 +52,8 @@ def _misplace_outlines(rng: Generator, truth: np.ndarray, grid: Grid) -> np.ndar
         fine += (thinned - fine) * np.clip(smooth_noise(rng, fine.shape, 12 * _FINE), 0, 1)
     slim, fat = (cv2.erode(fine, _disc(_FINE * radius)) for radius in rng.uniform(0.1, (0.55, 1.5)))
     fat = slim + (fat - slim) * np.clip(smooth_noise(rng, fine.shape, 10 * _FINE) + rng.normal(-0.9, 1), 0, 1)
-    # Erosion also pulls every slope nearer, which a real sensor does not do.
-    fine = np.where(fat < 0.985 * fine, fat, fine) if rng.random() < 0.6 else fat
+    # Erosion also pulls every gentle slope nearer, which a real sensor does not do.
+    fine += (fat - fine) * np.clip((1 - fat / fine) / log_uniform(rng, 0.0015, 0.01) - 1, 0, 1)
     wobble, period = rng.uniform(0.1, 0.8), log_uniform(rng, 5, 24)
     shift = rng.normal(0, rng.choice([0.1, 0.5, 1.3], p=[0.55, 0.3, 0.15]), 2)
     rows, columns = (

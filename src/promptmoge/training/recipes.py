@@ -34,14 +34,14 @@ class Recipe:
 class Small(Recipe):
     """Train S on scenes that are rendered on the fly."""
 
-    steps: int = 22_000
+    steps: int = 20_000
     """Optimiser steps in all."""
     batch_size: int = 8
     """Crops in each step."""
     cells: int = 48
     """A crop's side, in sensor cells."""
-    learning_rate: float = 1e-3
-    """Peak rate: reached after 100 steps, held for 40 % of the run, then lowered linearly to nothing."""
+    learning_rate: float = 1.1e-3
+    """Peak rate: reached after 100 steps, held for 20 % of the run, then lowered linearly to nothing."""
     widths: tuple[int, ...] = (32, 48, 64, 96, 128, 128)
     """Channels at each level of the network, fine to coarse."""
     validation_batches: int = 24

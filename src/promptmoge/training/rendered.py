@@ -21,8 +21,8 @@ _FRAME = (480, 640)
 _WINDOW = 400  # crops come from this many of the newest frames, which bounds memory at 0.9 GB a stream
 _CROPS_PER_FRAME = 20
 # Photo pixels per sensor cell, and the crop's side in units of the recipe's. Wide crops hold wide holes.
-_SHAPES = ((2, 1), (4, 1), (4, 2), (5, 1), (5, 1), (5, 1), (9, 1), (9, 1), (9, 1), (12, 1), (15, 1), (15, 1))
-_DENSE_SENSORS, _COARSE_SENSORS = SensorMix(phone=0.55, holes=0.6), SensorMix(phone=0.15, holes=0.15)
+_SHAPES = [(2, 1), (4, 2)] + [(4, 1)] * 2 + [(5, 1)] * 4 + [(9, 1)] * 6 + [(12, 0.5)] * 2 + [(18, 0.5)] * 8
+_DENSE_SENSORS, _COARSE_SENSORS = SensorMix(phone=0.6, holes=0.7), SensorMix(phone=0.15, holes=0.1)
 _FINEST_SCORED = 5  # above this ratio every third pixel is scored, which teaches as much for less
 
 
@@ -55,10 +55,8 @@ class RenderedCrops(Dataset[Batch]):
         turn, stream = divmod(step, self.streams)
         newest = self.batch_size + turn * self.batch_size // _CROPS_PER_FRAME
         ratio, width = _SHAPES[rng.integers(len(_SHAPES))]
-        cells = min(self.cells * width, _FRAME[0] // ratio)
-        numbers = rng.integers(
-            max(0, newest - _WINDOW), newest, max(1, round(self.batch_size * (self.cells / cells) ** 2))
-        )
+        cells = min(int(self.cells * width), _FRAME[0] // ratio)
+        numbers = rng.integers(max(0, newest - _WINDOW), newest, max(1, round(self.batch_size / max(width, 1) ** 2)))
         frames = [_frame((self.seed, 1, stream, int(number)), self.photos) for number in numbers]
         return default_collate([_crop(rng, *frame, cells, ratio) for frame in frames])
 
@@ -67,7 +65,7 @@ class RenderedCrops(Dataset[Batch]):
 def _frame(key: tuple[int, ...], photos: tuple[Path, ...]) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(key)
     while True:
-        scene, focal = random_scene(rng, photos), log_uniform(rng, 420, 1200)
+        scene, focal = random_scene(rng, photos), log_uniform(rng, 360, 1200)
         intrinsics = np.array([[focal, 0, _FRAME[1] / 2], [0, focal, _FRAME[0] / 2], [0, 0, 1]])
         view = render(scene, random_pose(rng, scene), intrinsics, _FRAME)
         if view.depth.min() > 0.25 and outline_share(view.depth) > 0.03:

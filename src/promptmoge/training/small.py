@@ -52,7 +52,7 @@ class SmallTask:
         ]
 
     def rate_factor(self, step: int) -> float:
-        return min((step + 1) / _WARM_UP, 1, (1 - step / self.recipe.steps) / 0.6)
+        return min((step + 1) / _WARM_UP, 1, (1 - step / self.recipe.steps) / 0.8)
 
     def _error(self, batch: Batch) -> Tensor:
         photo, depth, confidence, log_truth, _ = (tensor.to(self.device) for tensor in batch)

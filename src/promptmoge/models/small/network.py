@@ -18,6 +18,7 @@ from promptmoge.models.small.layers import Layers, compose
 from promptmoge.models.small.outliner import Outliner
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of the sensor's grid
+_PHONE_CELLS = 256 * 192
 _GRID_CUES = cues.DEPTH_CUES + 2
 
 
@@ -25,6 +26,11 @@ _GRID_CUES = cues.DEPTH_CUES + 2
 class SmallConfig:
     widths: tuple[int, ...] = (32, 48, 64, 96, 128, 128)
     """Channels at twice the sensor's grid, at the grid, and at each halving of it."""
+
+
+def splits_cells(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
+    """Whether S works on twice the sensor's grid: when the photo is far finer, and it costs no more than a phone's."""
+    return photo[1] >= 11 * sensor[1] and 4 * sensor[0] * sensor[1] <= _PHONE_CELLS
 
 
 class Up(nn.Module):
@@ -48,6 +54,7 @@ class SmallModel(nn.Module):
         self.config = config
         fine, *widths = config.widths
         self.stem = Conv(24 + 8, fine, gain=1.4)
+        self.split_marker = nn.Parameter(torch.zeros(fine))  # tells the network that cells were split
         self.sensor_in, self.filled_in = Conv(_GRID_CUES, widths[0]), Conv(_GRID_CUES, widths[0], gain=0.5)
         self.downs = nn.ModuleList(Conv(finer, width, stride=2) for finer, width in pairwise(config.widths))
         self.encoders = nn.ModuleList(Block(width) for width in widths)
@@ -63,19 +70,24 @@ class SmallModel(nn.Module):
         return compose(self.layers(photo, depth, confidence), photo)
 
     def layers(self, photo: Tensor, depth: Tensor, confidence: Tensor) -> Layers:
-        size = [GUIDE_SCALE * side for side in depth.shape[-2:]]
-        # Only the CPU resizes bytes, and it does so much faster than floats.
-        guide = F.interpolate(photo if photo.is_cpu else photo.float(), size, mode="bilinear", antialias=True)
-        guide = guide.contiguous().float()
         valid = (depth > 0).float()
         typical = (depth.mean((2, 3), keepdim=True) / valid.mean((2, 3), keepdim=True)).log()
         measured = valid * (depth.clamp(min=1e-4).log() - typical)
+        readings, quality = torch.cat([measured, valid], 1), torch.cat([valid, valid * confidence / 2], 1)
+        if split := splits_cells(photo.shape[-2:], depth.shape[-2:]):
+            quality = F.interpolate(quality, scale_factor=2.0)
+            (total, weight), valid = cues.double(readings, quality).split(1, 1), quality[:, :1]
+            measured = valid * total / weight.clamp(min=0.5)
+        size = [GUIDE_SCALE * side for side in valid.shape[-2:]]
+        # Only the CPU resizes bytes, and it does so much faster than floats.
+        guide = F.interpolate(photo if photo.is_cpu else photo.float(), size, mode="bilinear", antialias=True)
+        guide = guide.contiguous().float()
         levels = fill.pool_readings(valid * torch.exp(-measured), valid, len(self.encoders) + 1)
-        quality = torch.cat([valid, valid * confidence / 2], 1)
 
         colour = cues.colour(guide / 255)
         first_look = cues.relief(-fill.smooth_fill(levels).log()).cues
-        fine = self.stem(stack(colour.cues, cues.double(first_look[:, :8], colour.cues))).relu_()
+        fine = self.stem(stack(colour.cues, cues.double(first_look[:, :8], colour.cues)))
+        fine = (fine.add_(self.split_marker[:, None, None]) if split else fine).relu_()
         skips = self._encode(fine, stack(first_look, quality))
         x, spread = self._decode(skips, fill.PlaneField(levels))
 
@@ -84,7 +96,7 @@ class SmallModel(nn.Module):
         grid_cues = stack(relief.cues, quality)
         x = self.fine_up(self.filled_in(grid_cues).add_(x).relu_(), fine, cues.double(grid_cues, fine))
         moves = cues.double(torch.cat([relief.moves, spread - filled], 1), fine)
-        layers = self.outliner(x, guide, colour, filled, valid, moves)
+        layers = self.outliner(x, guide, colour, filled, readings, moves)
         return layers._replace(middle=layers.middle + typical)
 
     def _encode(self, x: Tensor, sensor_cues: Tensor) -> list[Tensor]:

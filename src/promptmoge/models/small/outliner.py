@@ -19,16 +19,21 @@ class Outliner(nn.Module):
         self.correct = Conv(width, 2 * _MOVES + 7 + 2, 1, gain=0)
 
     def forward(
-        self, x: Tensor, guide: Tensor, colour: cues.Colour, filled: Tensor, valid: Tensor, moves: Tensor
+        self, x: Tensor, guide: Tensor, colour: cues.Colour, filled: Tensor, readings: Tensor, moves: Tensor
     ) -> Layers:
-        """`filled` and `valid` are on the sensor's grid, `x` and `moves` on twice that, and `guide` on four times."""
+        """`filled` is on the working grid, `x` and `moves` on twice that, and `guide` on four times.
+
+        `readings` holds log depth and validity on the sensor's own grid.
+        """
         start = cues.double(filled, x)
         proposal = self.propose(x)
         with torch.no_grad():
             draft = compose(_layers(proposal.float().contiguous(), start, moves, colour), guide)
-            missed = valid * (filled - F.avg_pool2d(draft.exp(), 4).log())
-            span, missed_nearby = moves[:, :1] + cues.FLAT, cues.double(missed, x)
-            missed_here = F.interpolate(missed, scale_factor=2.0)
+            measured, valid = readings.split(1, 1)
+            cell = draft.shape[-1] // valid.shape[-1]
+            missed = valid * (measured - F.avg_pool2d(draft.exp(), cell).log())
+            missed_here, missed_nearby = (F.interpolate(missed, x.shape[-2:], mode=m) for m in ("nearest", "bilinear"))
+            span = moves[:, :1] + cues.FLAT
             changes = torch.cat([4 * missed_here, 4 * missed_nearby, F.pixel_unshuffle(draft, 2) - start], 1)
             misses = torch.cat([missed_here, missed_nearby], 1)
             review_cues = stack((4 * changes / span).clamp(-4, 4), misses / (misses.abs() + cues.FLAT))
