@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from promptmoge import load_model
-from promptmoge.core.camera import typical_phone
-from promptmoge.simulation import scenes
-from promptmoge.simulation.render import best_view
+from promptmoge import Frame, load_model
+from promptmoge.core.camera import pinhole, typical_phone
+from promptmoge.simulation import scenes, sensor, walks
+from promptmoge.simulation.render import best_view, render
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -46,3 +46,35 @@ def small():
 def view():
     rng = np.random.default_rng(7)
     return best_view(rng, scenes.room(rng), typical_phone((384, 512)), (384, 512))
+
+
+@pytest.fixture(scope="session")
+def room():
+    return scenes.room(np.random.default_rng(11))
+
+
+def film(room, poses, size, grid):
+    """Frames with a faultless sensor, whose focal length creeps by 2 % as a phone's does."""
+    frames = []
+    for number, pose in enumerate(poses):
+        focal = 0.72 * size[1] * (1 + 0.02 * number / len(poses))
+        view = render(room, pose, pinhole(focal, focal * 1.01, 0.49 * size[1], 0.52 * size[0]), size)
+        confidence = np.full(grid, 2, np.uint8)
+        confidence[0, :2] = (0, 1)
+        depth = sensor.clean(view.depth, grid).depth
+        frames.append(
+            Frame(str(number), view.image, depth, confidence, view.intrinsics, timestamp=100 + number / 5, pose=pose)
+        )
+    return frames
+
+
+@pytest.fixture(scope="session")
+def walk(room):
+    """Twelve frames, so that unpadded numbers sort wrongly as text."""
+    return film(room, walks.loop(room, 48)[:12], (240, 320), (192, 256))
+
+
+@pytest.fixture(scope="session")
+def tour(room):
+    """Once round the whole room."""
+    return film(room, walks.loop(room, 36), (384, 512), (48, 64))

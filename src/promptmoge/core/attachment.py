@@ -49,7 +49,7 @@ def attach(relative: Tensor, mask: Tensor, sensor: Tensor, confidence: Tensor, g
     _require_metric(fit)
     depth = fit.apply(relative)
     mask = mask & (depth > 0) & depth.isfinite()
-    if not gauge_degree:
+    if gauge_degree <= 0:
         return Attached(depth, mask, fit, depth.new_zeros(len(depth), 6))
     total, cover = _on_grid_of(sensor, torch.where(mask, depth, 0.0)), _on_grid_of(sensor, mask)
     gauge = fit_gauge(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+TYPICAL = "typical phone"
 _TYPICAL_FOCAL = 0.77  # of the longer side; ARKit reports 0.70 to 0.83 on iPhones and iPads
 _FILM_DIAGONAL = math.hypot(36, 24)
 
@@ -28,3 +29,21 @@ def from_35mm(focal_mm: float, size: tuple[int, ...]) -> np.ndarray:
 def rescale(intrinsics: np.ndarray, size: tuple[int, ...], new_size: tuple[int, ...]) -> np.ndarray:
     """The same camera on another (height, width) grid; (1, 1) gives normalised intrinsics."""
     return intrinsics * [[new_size[1] / size[1]], [new_size[0] / size[0]], [1]]
+
+
+def thinned(intrinsics: np.ndarray, stride: int) -> np.ndarray:
+    """The camera of `thin(picture, stride)`."""
+    offset = stride // 2 + 0.5 - stride / 2
+    return (intrinsics - [[0, 0, offset], [0, 0, offset], [0, 0, 0]]) / [[stride], [stride], [1]]
+
+
+def thin(picture: np.ndarray, stride: int) -> np.ndarray:
+    """Every `stride`-th pixel. Averaging would invent depth between near and far."""
+    return np.ascontiguousarray(picture[stride // 2 :: stride, stride // 2 :: stride])
+
+
+def best_known(given: np.ndarray | None, focal_35mm: float | None, size: tuple[int, ...]) -> tuple[np.ndarray, str]:
+    """Intrinsics, and where they come from."""
+    if given is not None:
+        return given, "given"
+    return (from_35mm(focal_35mm, size), "EXIF") if focal_35mm else (typical_phone(size), TYPICAL)

@@ -101,3 +101,14 @@ def check_intrinsics(intrinsics: Any, size: tuple[int, ...]) -> np.ndarray:
             "give them in its pixels"
         )
     return matrix
+
+
+def check_pose(pose: Any) -> np.ndarray:
+    """A rigid 4×4 float64 matrix. A small scale, which some alignments leave in, is taken out."""
+    matrix = np.array(pose, float).reshape(4, 4)
+    if np.isfinite(matrix).all() and np.allclose(matrix[3], (0, 0, 0, 1), atol=1e-4):
+        left, scales, right = np.linalg.svd(matrix[:3, :3])
+        matrix[:3, :3] = left @ right
+        if np.abs(scales - 1).max() < 0.1 and np.linalg.det(matrix) > 0:
+            return matrix
+    raise InputError("the pose is not a rotation and a translation")

@@ -18,6 +18,17 @@ class Orientation(NamedTuple):
     def from_exif(tag: int) -> "Orientation":
         return Orientation(tag in (5, 6, 7, 8), tag in (3, 4, 7, 8), tag in (2, 3, 6, 7))
 
+    @staticmethod
+    def from_sky(sky: np.ndarray) -> "Orientation":
+        """The quarter turn that puts `sky`, a unit vector in the camera's axes, at the top."""
+        x, y = sky[:2]
+        if max(abs(x), abs(y)) < 0.2:  # looking at the floor or the ceiling, where no way is up
+            return Orientation()
+        return Orientation.from_exif((1, 6, 8, 3)[np.argmax([-y, -x, x, y])])
+
+    def inverse(self) -> "Orientation":
+        return Orientation(True, self.flip_columns, self.flip_rows) if self.transpose else self
+
     def size(self, size: tuple[int, ...]) -> tuple[int, int]:
         return (size[1], size[0]) if self.transpose else (size[0], size[1])
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from promptmoge.core import checks
 from promptmoge.core.calibration import CalibrationTable, calibrate
-from promptmoge.core.camera import rescale, typical_phone
+from promptmoge.core.camera import TYPICAL, rescale, typical_phone
 from promptmoge.core.errors import InputError
 from promptmoge.core.prompt import nearest_fill
 from promptmoge.inference.loading import Model
@@ -39,7 +39,7 @@ def _prepare(
     image = checks.check_image(image)
     size, source = image.shape[:2], "given"
     if camera is None:
-        camera, source = (typical_phone(size), "typical phone") if is_small else (None, "estimated")
+        camera, source = (typical_phone(size), TYPICAL) if is_small else (None, "estimated")
     camera = None if camera is None else rescale(checks.check_intrinsics(camera, size), size, (1, 1))
     if depth is None:
         if is_small:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from promptmoge.core import checks
-from promptmoge.core.camera import from_35mm
+from promptmoge.core.camera import best_known
 from promptmoge.core.errors import InputError
 from promptmoge.core.frame import Frame
 from promptmoge.core.orientation import Orientation
@@ -44,7 +44,5 @@ def read_frame(
             raise InputError(f"{depth}: {error}") from error
     elif confidence is not None:
         raise InputError(f"{confidence}: a confidence map needs its depth")
-    if intrinsics is not None:
-        return Frame(image.stem, photo.image, metres, levels, _upright_intrinsics(intrinsics, photo.orientation, size))
-    from_exif = from_35mm(photo.focal_35mm, size) if photo.focal_35mm else None
-    return Frame(image.stem, photo.image, metres, levels, from_exif, "EXIF")
+    given = None if intrinsics is None else _upright_intrinsics(intrinsics, photo.orientation, size)
+    return Frame(image.stem, photo.image, metres, levels, *best_known(given, photo.focal_35mm, size))

@@ -1,13 +1,13 @@
 """Depth and confidence files: PNG, NPY, EXR and TIFF, recognised by their content."""
 
-from pathlib import Path
 from typing import IO
 
+import cv2
 import numpy as np
 
 from promptmoge.core import checks
 from promptmoge.core.errors import InputError
-from promptmoge.io.reading import open_picture, reading
+from promptmoge.io.reading import Source, open_picture, read_all, reading
 
 _FARTHEST_MEDIAN = 15.0  # metres; phones reach 5, so beyond this the integers are unlikely to be millimetres
 
@@ -36,13 +36,12 @@ def _decode_exr(file: IO[bytes]) -> np.ndarray:
     return np.dstack([pixels for pixels in channels.values() if pixels.any()] or list(channels.values()))
 
 
-def _decode_tiff(file: IO[bytes]) -> np.ndarray:
-    import cv2  # Pillow lacks float64
-
+def _decode_with_opencv(file: IO[bytes]) -> np.ndarray:
+    """For what Pillow lacks: float64 TIFF and 16-bit colour PNG."""
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    array = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    array = cv2.imdecode(np.frombuffer(read_all(file, 8 * checks.MAX_PIXELS), np.uint8), cv2.IMREAD_UNCHANGED)
     if array is None:
-        raise ValueError("not a whole TIFF")
+        raise ValueError("not a whole picture")
     return array
 
 
@@ -53,12 +52,21 @@ def _decode_picture(file: IO[bytes], what: str) -> np.ndarray:
             "this is a photo, not a depth map. The depth inside a Portrait photo is relative, not metres; "
             + checks.LIDAR_APPS
         )
+    picture.load()
+    if picture.format == "PNG" and picture.mode in ("RGB", "RGBA"):
+        file.seek(0)
+        return _decode_with_opencv(file)
     return np.asarray(picture.convert("RGB") if picture.mode in ("P", "LA") else picture)
 
 
 def _decode(file: IO[bytes], what: str) -> np.ndarray:
     """One [h, w] channel, in the type that the file has."""
-    decoders = {b"\x93NUM": _decode_npy, b"v/1\x01": _decode_exr, b"II*\0": _decode_tiff, b"MM\0*": _decode_tiff}
+    decoders = {
+        b"\x93NUM": _decode_npy,
+        b"v/1\x01": _decode_exr,
+        b"II*\0": _decode_with_opencv,
+        b"MM\0*": _decode_with_opencv,
+    }
     decode = decoders.get(file.read(4))
     file.seek(0)
     array = decode(file) if decode else _decode_picture(file, what)
@@ -71,7 +79,7 @@ def _decode(file: IO[bytes], what: str) -> np.ndarray:
     return array
 
 
-def read_depth(path: Path, unit: float | None = None) -> np.ndarray:
+def read_depth(path: Source, unit: float | None = None) -> np.ndarray:
     """[h, w] metres, 0 where there is no reading. `unit` is metres per stored value; by default integers are
     millimetres and floats are metres."""
     with reading(path, "depth") as file:
@@ -90,6 +98,6 @@ def read_depth(path: Path, unit: float | None = None) -> np.ndarray:
         return depth
 
 
-def read_confidence(path: Path, grid: tuple[int, ...]) -> np.ndarray:
+def read_confidence(path: Source, grid: tuple[int, ...]) -> np.ndarray:
     with reading(path, "confidence") as file:
         return checks.check_confidence(_decode(file, "confidence"), grid)

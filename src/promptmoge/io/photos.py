@@ -1,23 +1,15 @@
 """Photos: JPEG, PNG, HEIC and whatever else Pillow opens."""
 
-from pathlib import Path
-from typing import NamedTuple
-
 import numpy as np
 from PIL import ExifTags
 
 from promptmoge.core.errors import InputError
+from promptmoge.core.frame import Photo
 from promptmoge.core.orientation import Orientation
-from promptmoge.io.reading import open_picture, reading
+from promptmoge.io.reading import Source, open_picture, reading
 
 
-class Photo(NamedTuple):
-    image: np.ndarray  # [H, W, 3] uint8, upright
-    orientation: Orientation  # what was done to the stored picture to make it so
-    focal_35mm: float | None
-
-
-def read_photo(path: Path) -> Photo:
+def read_photo(path: Source) -> Photo:
     with reading(path, "photo") as file:
         picture = open_picture(file, "photo")
         if picture.mode in ("F", "I"):

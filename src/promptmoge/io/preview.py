@@ -9,7 +9,7 @@ _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 _BAR = 34
 
 
-def _colourise(depth: np.ndarray, limits: np.ndarray) -> np.ndarray:
+def colourise(depth: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """Near is red and far is blue, evenly in log depth; black is unknown."""
     known = np.isfinite(depth) & (depth > 0)
     near, far = np.log(limits)
@@ -65,7 +65,7 @@ def preview(image: np.ndarray, sensor: np.ndarray | None, depth: np.ndarray) -> 
         for title, picture in pictures.items():
             panel, title = _view(picture, window, size), "Close-up" if rows else title
             if picture is not image:
-                panel, title = _colourise(panel, limits), f"{title} ({legend})" if picture is depth else title
+                panel, title = colourise(panel, limits), f"{title} ({legend})" if picture is depth else title
             panel = np.ascontiguousarray(panel)
             if not rows:
                 left, top, width, height = np.multiply([*close_up, close_up[2]], size * 2).astype(int).tolist()

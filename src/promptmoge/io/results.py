@@ -5,47 +5,90 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
 from promptmoge.core.atomic import staged
-from promptmoge.core.camera import rescale
+from promptmoge.core.camera import pinhole, rescale
+from promptmoge.core.errors import InputError
 from promptmoge.core.frame import Frame
 from promptmoge.core.geometry import on_surface
 from promptmoge.inference.prediction import Prediction
 from promptmoge.io.preview import preview
+from promptmoge.io.reading import reading, reading_json
 from promptmoge.io.writers import millimetres, write_cloud, write_png
 
 FORMAT_VERSION = 1
-FILES = ("depth.npy", "depth_mm.png", "points.ply", "preview.png", "result.json")
+FILES = ("depth.npy", "depth_mm.png", "points.ply", "preview.png", "inputs.npz", "result.json")
 AXES = "camera axes: x right, y down, z forward"
+_VIEWED_SIDE = 1280  # the photo is kept only for the viewer, so no larger than this
+
+
+def camera_of(prediction: Prediction) -> np.ndarray:
+    """The intrinsics that the points were made with, in pixels."""
+    return rescale(prediction["intrinsics"].cpu().numpy(), (1, 1), prediction["depth"].shape)
+
+
+def _units(prediction: Prediction) -> str:
+    return "metres" if prediction.report.measured else "scale guessed from the photo, not measured"
+
+
+def write_points(path: Path, image: np.ndarray, prediction: Prediction) -> int:
+    """The cloud without its streaks. Returns the number of points."""
+    keep = on_surface(prediction["depth"].cpu()[None], torch.from_numpy(camera_of(prediction)).float()[None])[0].numpy()
+    write_cloud(path, prediction["points"].cpu().numpy(), image, keep, f"{_units(prediction)}; {AXES}")
+    return int(np.count_nonzero(keep))
+
+
+def _write_inputs(path: Path, frame: Frame) -> None:
+    shrink = min(1, _VIEWED_SIDE / max(frame.image.shape))
+    size = [max(1, round(shrink * side)) for side in frame.image.shape[1::-1]]
+    maps = {
+        "image": cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA),
+        "depth": frame.depth,
+        "confidence": frame.confidence,
+    }
+    np.savez(path, allow_pickle=False, **{name: value for name, value in maps.items() if value is not None})
 
 
 def write_result(folder: Path, frame: Frame, prediction: Prediction, details: dict[str, Any]) -> dict[str, Any]:
     """Writes all of `FILES` or none. Returns what went into `result.json`, which includes `details`."""
-    depth, points = prediction["depth"].cpu(), prediction["points"].cpu().numpy()
-    camera = rescale(prediction["intrinsics"].cpu().numpy(), (1, 1), depth.shape)
-    keep = on_surface(depth[None], torch.from_numpy(camera).float()[None])[0].numpy()
-    metres = depth.numpy()
-    units = "metres" if prediction.report.measured else "scale guessed from the photo, not measured"
-    record = {
-        "format_version": FORMAT_VERSION,
-        **details,
-        "units": units,
-        "axes": AXES,
-        "width": metres.shape[1],
-        "height": metres.shape[0],
-        "intrinsics": {name: round(camera.flat[i], 3) for name, i in (("fx", 0), ("fy", 4), ("cx", 2), ("cy", 5))},
-        **asdict(prediction.report),
-        "confidence_given": frame.confidence is not None,
-        "metric_fit": dict(zip(("scale", "shift"), prediction["metric_fit"].tolist(), strict=True)),
-        "points": int(np.count_nonzero(keep)),
-    }
-    depth_file, millimetre_file, cloud_file, preview_file, record_file = FILES
+    depth, camera = prediction["depth"].cpu().numpy(), camera_of(prediction)
     with staged(folder) as scratch:
-        np.save(scratch / depth_file, metres)
-        write_png(scratch / millimetre_file, millimetres(metres))
-        write_cloud(scratch / cloud_file, points, frame.image, keep, f"{units}; {AXES}")
-        write_png(scratch / preview_file, preview(frame.image, frame.depth, metres))
-        (scratch / record_file).write_text(json.dumps(record, indent=2) + "\n")
+        depth_file, millimetre_file, cloud_file, preview_file, inputs_file, record_file = (
+            scratch / name for name in FILES
+        )
+        np.save(depth_file, depth)
+        write_png(millimetre_file, millimetres(depth))
+        write_png(preview_file, preview(frame.image, frame.depth, depth))
+        _write_inputs(inputs_file, frame)
+        record = {
+            "format_version": FORMAT_VERSION,
+            **details,
+            "units": _units(prediction),
+            "axes": AXES,
+            "width": depth.shape[1],
+            "height": depth.shape[0],
+            "intrinsics": {name: round(camera.flat[i], 3) for name, i in (("fx", 0), ("fy", 4), ("cx", 2), ("cy", 5))},
+            **asdict(prediction.report),
+            "confidence_given": frame.confidence is not None,
+            "metric_fit": dict(zip(("scale", "shift"), prediction["metric_fit"].tolist(), strict=True)),
+            "points": write_points(cloud_file, frame.image, prediction),
+        }
+        record_file.write_text(json.dumps(record, indent=2) + "\n")
     return record
+
+
+def read_result(folder: Path) -> tuple[Frame, np.ndarray]:
+    """The frame, with its photo made smaller, and the result's depth."""
+    depth_file, *_, inputs_file, record_file = (folder / name for name in FILES)
+    with reading_json(record_file, "result") as record:
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError("saved by a newer promptmoge; upgrade to open it")
+        camera, source = pinhole(**record["intrinsics"]), record["intrinsics_source"]
+    with reading(depth_file, "depth") as file:
+        depth = np.load(file)
+    with reading(inputs_file, "inputs") as file, np.load(file) as inputs:
+        image, sensor, confidence = inputs["image"], inputs.get("depth"), inputs.get("confidence")
+    return Frame(folder.name, image, sensor, confidence, rescale(camera, depth.shape, image.shape), source), depth

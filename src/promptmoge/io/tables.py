@@ -5,15 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
+from promptmoge.core.atomic import staged
 from promptmoge.core.calibration import ARKITSCENES_TABLE, CalibrationTable, calibrate
-from promptmoge.io.reading import reading
+from promptmoge.core.errors import InputError
+from promptmoge.io.reading import reading_json
+
+FORMAT_VERSION = 1
 
 
-def read_table(source: str) -> CalibrationTable:
-    """From a file, or the report's table for the name `arkitscenes`."""
-    if source.lower() == "arkitscenes":
-        return ARKITSCENES_TABLE
-    with reading(Path(source), "calibration table") as file:
-        table = json.load(file)
+def read_table(source: str) -> CalibrationTable | None:
+    """From a file; the report's table for the name `arkitscenes`; no table for `none`."""
+    if source.lower() in ("arkitscenes", "none"):
+        return ARKITSCENES_TABLE if source.lower() == "arkitscenes" else None
+    with reading_json(Path(source), "calibration table") as table:
         calibrate(np.ones(1), table)  # so that a malformed table's error names this file
+        if table.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise InputError("saved by a newer promptmoge; upgrade to open it")
         return table
+
+
+def write_table(path: Path, table: CalibrationTable) -> None:
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_text(json.dumps({"format_version": FORMAT_VERSION, **table}, indent=2) + "\n")

@@ -6,13 +6,23 @@ import cv2
 import numpy as np
 
 _VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
-_ROWS_AT_ONCE = 128
+_POINTS_AT_ONCE = 2**18
 
 
 def write_png(path: Path, picture: np.ndarray) -> None:
     """Grey or RGB. OpenCV's encoder is several times faster than Pillow's."""
     _, encoded = cv2.imencode(".png", picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
     path.write_bytes(encoded.data)
+
+
+def write_jpeg(path: Path, image: np.ndarray) -> None:
+    options = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+    path.write_bytes(cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].data)
+
+
+def normal_colours(normal: np.ndarray) -> np.ndarray:
+    """uint8, with -1 at 0 and 1 at 255."""
+    return cv2.convertScaleAbs(normal, alpha=127.5, beta=127.5)
 
 
 def millimetres(depth: np.ndarray) -> np.ndarray:
@@ -22,7 +32,8 @@ def millimetres(depth: np.ndarray) -> np.ndarray:
 
 
 def write_cloud(path: Path, points: np.ndarray, colours: np.ndarray, keep: np.ndarray, comment: str) -> None:
-    """A binary PLY of the kept pixels of [H, W, 3] points, in row-major order."""
+    """A binary PLY of the kept ones of [..., 3] points, in row-major order."""
+    points, colours, keep = points.reshape(-1, 3), colours.reshape(-1, 3), keep.ravel()
     header = [
         "ply",
         "format binary_little_endian 1.0",
@@ -32,8 +43,8 @@ def write_cloud(path: Path, points: np.ndarray, colours: np.ndarray, keep: np.nd
     header += [f"property float {axis}" for axis in "xyz"] + [f"property uchar {c}" for c in ("red", "green", "blue")]
     with path.open("wb") as file:
         file.write("\n".join([*header, "end_header", ""]).encode())
-        for top in range(0, len(keep), _ROWS_AT_ONCE):
-            rows = slice(top, top + _ROWS_AT_ONCE)
+        for top in range(0, len(keep), _POINTS_AT_ONCE):
+            rows = slice(top, top + _POINTS_AT_ONCE)
             vertices = np.empty(keep[rows].shape, _VERTEX)
             vertices["position"], vertices["colour"] = points[rows], colours[rows]
             file.write(vertices.view(f"V{_VERTEX.itemsize}")[keep[rows]].data)

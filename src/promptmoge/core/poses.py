@@ -1,0 +1,61 @@
+"""Rigid camera-to-world poses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+# Multiplies a pose on the right, to change its camera axes between OpenGL's (and ARKit's) and OpenCV's.
+FLIP_YZ = np.diag([1.0, -1, -1, 1])
+
+_LONGEST_GAP = 0.3  # seconds; a hand-held phone can go anywhere in more
+_SAME_MOMENT = 0.005
+_KEYFRAME_METRES, _KEYFRAME_RADIANS = 0.08, np.radians(8)
+_KEYFRAME_SECONDS = 0.5
+
+
+def rigid(rotation: Rotation, translation: ArrayLike) -> np.ndarray:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = rotation.as_matrix(), translation
+    return pose
+
+
+def transform(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """The pose `share` of the way from one to the other."""
+    start, end = Rotation.from_matrix(first[:3, :3]), Rotation.from_matrix(second[:3, :3])
+    turn = Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())
+    return rigid(start * turn, (1 - share) * first[:3, 3] + share * second[:3, 3])
+
+
+def pose_at(time: float, times: np.ndarray, poses: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Interpolates a trajectory with rising `times`. None outside it and across long gaps."""
+    after = int(np.searchsorted(times, time))
+    if 0 < after < len(times) and (gap := times[after] - times[after - 1]) <= _LONGEST_GAP:
+        return blend(poses[after - 1], poses[after], (time - times[after - 1]) / gap)
+    close = (poses[n] for n in (after - 1, after) if 0 <= n < len(times) and abs(times[n] - time) <= _SAME_MOMENT)
+    return next(close, None)
+
+
+def separation(first: np.ndarray, second: np.ndarray) -> float:
+    """How far apart two views are, in units of the distance between keyframes."""
+    angle = np.arccos(np.clip((np.vdot(first[:3, :3], second[:3, :3]) - 1) / 2, -1, 1))
+    return max(float(np.linalg.norm(first[:3, 3] - second[:3, 3])) / _KEYFRAME_METRES, angle / _KEYFRAME_RADIANS)
+
+
+def pick_keyframes(poses: Sequence[np.ndarray | None], times: Sequence[float | None]) -> list[int]:
+    """A frame whenever the camera has moved 8 cm or turned 8°; with no poses, two a second; with no times, all."""
+    chosen = [0] if poses else []
+    for number in range(1, len(poses)):
+        pose, last_pose, time, last_time = poses[number], poses[chosen[-1]], times[number], times[chosen[-1]]
+        if pose is not None:
+            due = last_pose is None or separation(pose, last_pose) >= 1
+        else:
+            due = time is None or last_time is None or abs(time - last_time) >= _KEYFRAME_SECONDS
+        if due:
+            chosen.append(number)
+    return chosen

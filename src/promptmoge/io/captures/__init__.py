@@ -1,0 +1,1 @@
+"""`open_capture`, and a reader for each app and data set."""

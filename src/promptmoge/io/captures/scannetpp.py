@@ -1,0 +1,126 @@
+"""ScanNet++'s iPhone data: `pose_intrinsic_imu.json`, with a video and `depth.bin` or their unpacked folders."""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from promptmoge.core.capture import Y_UP, Z_UP, Capture, Record
+from promptmoge.core.checks import check_depth, check_pose
+from promptmoge.core.errors import InputError
+from promptmoge.core.extras import needs_extra
+from promptmoge.core.frame import Photo
+from promptmoge.io.captures import streams
+from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.maps import read_depth
+from promptmoge.io.reading import reading_json
+
+_GRID, _CELLS = (192, 256), 192 * 256
+_CAMERAS = "pose_intrinsic_imu.json"
+_RESTART_EVERY = 200  # frames between saved states of the one long stream
+
+
+def recognise(folder: Folder) -> bool:
+    return _CAMERAS in folder.files
+
+
+def _decode_record(data: bytes) -> np.ndarray | None:
+    with needs_extra("captures"):
+        import lz4.block
+    try:
+        return np.frombuffer(lz4.block.decompress(data, 2 * _CELLS), "<u2").reshape(_GRID) / 1000
+    except (lz4.block.LZ4BlockError, ValueError):
+        try:
+            return np.frombuffer(zlib.decompressobj(-15).decompress(data, 4 * _CELLS), "<f4").reshape(_GRID)
+        except (zlib.error, ValueError):
+            return None
+
+
+class _PackedDepth:
+    """`depth.bin`: records of a length and an LZ4 or DEFLATE frame, or one DEFLATE stream of all frames."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._data, self._lock = file, file.seekable(), threading.Lock()
+        self._records: list[tuple[int, int]] = []
+        while 0 < (length := int.from_bytes(self._data.read(4), "little")) <= 5 * _CELLS:
+            self._records.append((self._data.seek(length, os.SEEK_CUR) - length, length))
+        if not any(self._record(number) is not None for number in range(min(3, len(self._records)))):
+            self._records = []
+        self._restarts = {0: (0, zlib.decompressobj(-15))}  # by frame: the file's offset and the inflater's state
+        self._latest = 0
+
+    def holds(self, number: int) -> bool:
+        return not self._records or number < len(self._records)
+
+    def _record(self, number: int) -> np.ndarray | None:
+        start, length = self._records[number]
+        self._data.seek(start)
+        return _decode_record(self._data.read(length))
+
+    def _from_stream(self, number: int) -> np.ndarray | None:
+        first = max(frame for frame in self._restarts if frame <= number)
+        offset, inflater = self._restarts[first][0], self._restarts[first][1].copy()
+        self._data.seek(offset)
+        for frame in range(first + 1, number + 2):
+            values = b""
+            while len(values) < 4 * _CELLS:
+                packed = inflater.unconsumed_tail or self._data.read(2**16)
+                more = inflater.decompress(packed, 4 * _CELLS - len(values))
+                if not more and (inflater.eof or not packed):
+                    return None
+                values += more
+            if self._latest % _RESTART_EVERY:
+                del self._restarts[self._latest]
+            self._restarts[frame], self._latest = (self._data.tell(), inflater.copy()), frame
+        return np.frombuffer(values, "<f4").reshape(_GRID)
+
+    def frame(self, number: int) -> np.ndarray:
+        try:
+            with self._lock:
+                depth = self._record(number) if self._records else self._from_stream(number)
+            if depth is None:
+                raise InputError("truncated or damaged")
+            return check_depth(depth)
+        except (zlib.error, InputError) as error:
+            raise InputError(f"{self._file}, frame {number}: {error}") from error
+
+
+def _photos(folder: Folder) -> dict[int, Callable[[], Photo] | None]:
+    if unpacked := streams.numbered(folder.folder("rgb"), r"frame_(\d+)" + streams.PHOTOS):
+        return {number: streams.photo_loader(file) for number, file in unpacked.items()}
+    if (movie := folder.file("rgb.mkv", "rgb.mp4")) is None:
+        return {}
+    from promptmoge.io.captures.video import Video
+
+    video = Video(movie)
+    return {number: partial(video.photo, number) for number in range(len(video))}
+
+
+def read(folder: Folder) -> Capture:
+    photos, depths = _photos(folder), streams.numbered(folder.folder("depth"), r"frame_(\d+)" + streams.MAPS)
+    packed = _PackedDepth(folder.files["depth.bin"]) if "depth.bin" in folder.files and not depths else None
+    with reading_json(folder.files[_CAMERAS], "camera list") as cameras:
+        entries = sorted(
+            ((int(name.removeprefix("frame_")), entry) for name, entry in cameras.items()), key=lambda e: e[0]
+        )
+        aligned = all("aligned_pose" in entry for _, entry in entries)
+        records = [
+            Record(
+                name=f"frame_{number:06}",
+                photo=photos.get(number),
+                depth=partial(packed.frame, number) if packed else partial(read_depth, depths[number]),
+                intrinsics=np.array(entry["intrinsic"], float).reshape(3, 3),
+                timestamp=float(entry.get("timestamp", number / 60)),
+                pose=check_pose(entry["aligned_pose" if aligned else "pose"]),
+            )
+            for number, entry in entries
+            if (packed.holds(number) if packed else number in depths)
+        ]
+    notes = [
+        "using aligned_pose, in the laser scan's frame" if aligned else "using ARKit's pose: aligned_pose is absent"
+    ]
+    notes += streams.skipped(len(photos) - sum(bool(record.photo) for record in records), "with no depth or no camera")
+    return Capture("ScanNet++", records, up=Z_UP if aligned else Y_UP, notes=notes)

@@ -1,0 +1,88 @@
+"""Stray Scanner: `odometry.csv`, `rgb.mp4`, and numbered `depth/` and `confidence/`."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from promptmoge.core.camera import pinhole
+from promptmoge.core.capture import Y_UP, Capture, Record
+from promptmoge.core.errors import InputError
+from promptmoge.io.captures.streams import MAPS, confidence_loader, numbered, skipped
+from promptmoge.io.captures.text import quaternion_pose, read_columns, read_matrix
+from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.maps import read_depth
+
+if TYPE_CHECKING:
+    from promptmoge.io.captures.video import Video
+
+_POSE, _CAMERA = ("x", "y", "z", "qx", "qy", "qz", "qw"), ("fx", "fy", "cx", "cy")
+
+
+def recognise(folder: Folder) -> bool:
+    return "odometry.csv" in folder.files
+
+
+def _samples(video: "Video", frames: list[int], times: np.ndarray | None, file: File) -> dict[int, int]:
+    """Each frame's sample in the video. If some are missing, their stamps must show which."""
+    if len(video) == len(frames):
+        return {frame: sample for sample, frame in enumerate(frames)}
+    if len(video) == frames[-1] + 1:
+        return {frame: frame for frame in frames}
+    step = np.median(np.diff(video.times)) if len(video) > 1 else 1
+    counted = np.rint(video.times / step).astype(int)
+    regular = np.abs(video.times / step - counted).max() < 0.2
+    if regular and (counted[-1] == frames[-1] or (video.starts_early and counted[-1] < frames[-1])):
+        return {int(frame): sample for sample, frame in enumerate(counted)}
+    if times is not None and abs(times[-1] - times[0] - video.times[-1]) < step / 3:
+        rows = np.rint(np.interp(video.times, times - times[0], np.arange(len(times)))).astype(int)
+        if np.abs(times[rows] - times[0] - video.times).max() < step / 3:
+            return {frames[row]: sample for sample, row in enumerate(rows)}
+    raise InputError(
+        f"{file}: has {len(video)} frames for {len(frames)} rows of odometry, and its stamps do not show "
+        "which are missing. Was it trimmed or re-encoded?"
+    )
+
+
+def read(folder: Folder) -> Capture:
+    from promptmoge.io.captures.video import Video
+
+    odometry = folder.files["odometry.csv"]
+    table = read_columns(odometry, "odometry", _POSE, ("timestamp", "frame", *_CAMERA))
+    numbers = table.get("frame", np.arange(len(table["x"])))
+    if not np.isfinite(numbers).all() or len(np.unique(numbers.astype(int))) < len(numbers):
+        raise InputError(f"{odometry}: a frame number is missing or appears twice")
+    table = {name: column[numbers.argsort()] for name, column in table.items()}
+    frames, times = sorted(numbers.astype(int).tolist()), table.get("timestamp")
+    if (movie := folder.file("rgb.mp4", "rgb.mov")) is None:
+        raise InputError(f"{folder}: a Stray Scanner recording, but rgb.mp4 is missing")
+    video = Video(movie)
+    samples = _samples(video, frames, times, movie)
+    depths, confidences = (numbered(folder.folder(name), r"(\d+)" + MAPS) for name in ("depth", "confidence"))
+    if "frame" not in table and max(depths, default=0) >= len(frames):
+        raise InputError(f"{odometry}: has fewer rows than there are frames, and no frame column to match them by")
+    matrix = folder.file("camera_matrix.csv")
+    last_camera = read_matrix(matrix, "camera matrix", 3) if matrix else None
+
+    records = []
+    for row, frame in enumerate(frames):
+        if frame in depths:
+            pose, camera = (
+                np.array([table[n][row] if n in table else np.nan for n in names]) for names in (_POSE, _CAMERA)
+            )
+            record = Record(
+                name=f"{frame:06}",
+                photo=partial(video.photo, samples[frame]) if frame in samples else None,
+                depth=partial(read_depth, depths[frame]),
+                confidence=confidence_loader(confidences.get(frame)),
+                intrinsics=pinhole(*camera) if np.isfinite(camera).all() else last_camera,
+                timestamp=None if times is None else float(times[row]),
+                pose=quaternion_pose(pose[:3], pose[3:]),  # the app has already turned the camera's axes to OpenCV's
+            )
+            records.append(record)
+    notes = skipped(len(frames) - len(records), "with no depth") + skipped(
+        len(depths) - len(records), "with no odometry"
+    )
+    if missing := sum(not record.photo for record in records):
+        notes.append(f"the video lacks {missing} frames; the rest were matched by their stamps")
+    return Capture("Stray Scanner", records, up=Y_UP, notes=notes)

@@ -1,0 +1,148 @@
+"""Model S through `infer`."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model
+from promptmoge.core.camera import pinhole
+from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.simulation import sensor
+
+GRID = (48, 64)
+PHOTO, WALL = np.full((192, 256, 3), 128, np.uint8), np.full(GRID, 2, np.float32)
+
+
+def error(depth, truth):
+    return np.abs(np.asarray(depth) / truth - 1).mean()
+
+
+def test_untrained_it_interpolates_the_sensor(view):
+    depth = sensor.clean(view.depth, GRID).depth
+    interpolated = np.exp(cv2.resize(cv2.resize(np.log(depth), (128, 96)), (512, 384)))
+    np.testing.assert_allclose(infer(SmallModel(SmallConfig()), view.image, depth)["depth"], interpolated, rtol=1e-4)
+
+
+@pytest.mark.parametrize("grid", [GRID, (24, 32)])
+def test_it_beats_interpolation(small, view, grid):
+    for reading in (sensor.clean(view.depth, grid), sensor.arkit(np.random.default_rng(0), view.depth, grid)):
+        ours = error(infer(small, view.image, *reading)["depth"], view.depth)
+        assert ours < 0.8 * error(cv2.resize(reading.depth, (512, 384)), view.depth)
+
+
+def test_a_larger_photo_is_no_less_accurate(small, view):
+    reading = sensor.arkit(np.random.default_rng(0), view.depth, GRID)
+    larger = infer(small, cv2.resize(view.image, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC), *reading)["depth"]
+    assert error(larger[1::3, 1::3], view.depth) < 1.03 * error(infer(small, view.image, *reading)["depth"], view.depth)
+
+
+def test_it_is_blind_to_scale(view):
+    model, depth = load_model(precision="float32"), sensor.clean(view.depth, GRID).depth
+    depth[10:20, 30:50] = 0
+    near, far = (infer(model, view.image, depth * scale)["depth"] / scale for scale in (0.25, 8))
+    assert (near / far - 1).abs().mean() < 1e-5
+
+
+def test_a_floor_carries_on_past_the_last_reading(small):
+    floor = np.tile(1 / np.linspace(0.25, 1, 192, dtype=np.float32)[:, None], (1, 256))
+    reading = sensor.cut_range(sensor.clean(floor, GRID), 2.5)
+    depth = infer(small, PHOTO, *reading)["depth"].numpy()
+    assert np.median(depth[0]) > 3.2
+    assert error(depth[:38], floor[:38]) < 0.4 * error(2.5, floor[:38])
+
+
+def test_print_on_a_flat_wall_leaves_no_relief(small, view):
+    assert (infer(small, view.image, WALL)["depth"] / 2 - 1).abs().max() < 1e-3
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 45), st.integers(1, 45), st.sampled_from([1, 3, 7.5, 19]))
+def test_any_grid_and_photo_size(small, rows, columns, ratio):
+    rng, size = np.random.default_rng(0), (int(2 * rows * ratio) // 2, int(2 * columns * ratio) // 2)
+    size = size if abs(size[0] * columns / (size[1] * rows) - 1) < 0.019 else (rows, columns)
+    out = infer(small, rng.integers(0, 255, (*size, 3), np.uint8), rng.uniform(1.9, 2.1, (rows, columns)))
+    assert out["depth"].shape == out["mask"].shape == size and out["points"].shape == out["normal"].shape == (*size, 3)
+    assert out["mask"].all() and (out["depth"] - 2).abs().max() < 0.5
+    assert torch.allclose(out["normal"].norm(dim=-1), torch.ones(()))
+
+
+def test_a_few_points_on_a_photo_sized_grid(small, view):
+    photo, truth = (cv2.resize(x, (1024, 768), interpolation=cv2.INTER_NEAREST) for x in (view.image, view.depth))
+    points = np.where(np.random.default_rng(0).random(truth.shape) < 0.001, truth, 0)
+    assert error(infer(small, photo, points)["depth"], truth) < 0.3 * error(np.median(truth), truth)
+
+
+def test_every_way_to_say_no_reading_means_the_same(small, view):
+    depth, results = sensor.clean(view.depth, GRID).depth, []
+    for nothing in (0, np.nan, np.inf, -np.inf, -1, 65535):
+        depth[5:15, 5:15] = nothing
+        results.append(infer(small, view.image, depth)["depth"])
+    assert all(torch.equal(result, results[0]) for result in results)
+
+
+def test_given_intrinsics_win_and_assumed_ones_are_named(small):
+    camera = pinhole(300, 310, 120, 100)
+    out = infer(small, PHOTO, WALL, intrinsics=camera)
+    np.testing.assert_allclose(out["intrinsics"].numpy() * [[256], [192], [1]], camera, rtol=1e-6)
+    np.testing.assert_allclose(camera @ out["points"][7, 11].numpy() / 2, [11.5, 7.5, 1], rtol=1e-3)
+    assert out.report.intrinsics_source == "given"
+    assert infer(small, PHOTO, WALL).report.intrinsics_source == "typical phone"
+
+
+def test_calibration_is_applied_only_on_request(small):
+    plain, corrected = (infer(small, PHOTO, WALL, calibration_lut=t)["depth"].mean() for t in (None, ARKITSCENES_TABLE))
+    assert plain == pytest.approx(2, rel=1e-4) and corrected == pytest.approx(2.0188, rel=1e-4)
+
+
+def test_a_batch_equals_its_frames_and_inputs_are_left_alone(view):
+    model, depth = load_model(precision="float32"), sensor.clean(view.depth, GRID).depth
+    depth[:5] = np.nan
+    images, depths, before = [view.image, view.image[::-1]], [depth, depth[::-1] * 2], depth.copy()
+    for out, image, metres in zip(infer_batch(model, images, depths), images, depths, strict=True):
+        assert torch.allclose(out["depth"], infer(model, image, metres)["depth"], rtol=1e-3)
+    np.testing.assert_array_equal(depth, before)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"lidar_depth": 0 * WALL}, "no usable readings"),
+        ({"lidar_depth": np.nan * WALL}, "no usable readings"),
+        ({"lidar_depth": np.pad(WALL[:2, :2], ((0, 46), (0, 62)))}, "only 4 usable"),
+        ({"lidar_depth": None}, "needs LiDAR"),
+        ({"lidar_depth": WALL.astype(np.uint8)}, "8-bit"),
+        ({"lidar_depth": 1000 * WALL}, "implausible units"),
+        ({"lidar_depth": WALL / 1000}, "implausible units"),
+        ({"lidar_depth": np.linspace(0, 1, WALL.size).reshape(GRID)}, "relative"),
+        ({"lidar_depth": WALL.T}, "sideways"),
+        ({"lidar_depth": WALL[:36]}, "aspect"),
+        ({"lidar_conf": np.full(GRID, 7)}, "confidence"),
+        ({"lidar_conf": np.zeros((4, 4))}, "confidence"),
+        ({"image": PHOTO / 255}, "uint8"),
+        ({"image": np.broadcast_to(np.uint8(0), (12_000, 16_000, 3))}, "megapixels"),
+        ({"intrinsics": pinhole(0.8, 1.06, 0.5, 0.5)}, "in its pixels"),
+        ({"intrinsics": pinhole(50, 50, 32, 24)}, "in its pixels"),
+        ({"intrinsics": pinhole(1500, 1500, 960, 720)}, "in its pixels"),
+        ({"intrinsics": pinhole(200, 200, 128, 96).T}, "must be"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(small, change, cause):
+    with pytest.raises(InputError, match=cause):
+        infer(small, **({"image": PHOTO, "lidar_depth": WALL} | change))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_is_made_of_operations_that_onnx_has(view, tmp_path):
+    import onnxruntime
+
+    model, (depth, confidence) = load_model(precision="float32"), sensor.clean(view.depth, GRID)
+    depth[10:20, 30:50] = 0
+    photo = torch.from_numpy(view.image).permute(2, 0, 1)[None].float()
+    inputs = (photo, torch.from_numpy(depth)[None, None], torch.from_numpy(confidence)[None, None].float())
+    torch.onnx.export(model, inputs, tmp_path / "s.onnx", verbose=False)
+    session = onnxruntime.InferenceSession(tmp_path / "s.onnx")
+    (exported,) = session.run(None, {i.name: x.numpy() for i, x in zip(session.get_inputs(), inputs, strict=True)})
+    assert np.median(np.abs(exported - model(*inputs).numpy())) < 1e-4
