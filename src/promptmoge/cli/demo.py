@@ -1,6 +1,7 @@
 """`promptmoge demo`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from promptmoge.cli.options import ModelCommand
 from promptmoge.core.errors import InputError
@@ -12,6 +13,8 @@ _PHOTO, _SENSOR = (1440, 1920), (192, 256)
 class Demo(ModelCommand):
     """Render a room, simulate a phone's LiDAR, sharpen it, and print the error before and after."""
 
+    out: Path = Path("out")
+    """The folder to write to."""
     seed: int = 0
     """Which room."""
 
@@ -21,6 +24,7 @@ class Demo(ModelCommand):
 
         from promptmoge.core.camera import typical_phone
         from promptmoge.core.frame import Frame
+        from promptmoge.inference.frames import infer_frame
         from promptmoge.simulation import scenes, sensor
         from promptmoge.simulation.render import best_view
 
@@ -31,10 +35,10 @@ class Demo(ModelCommand):
         view = best_view(rng, scenes.room(rng), typical_phone(_PHOTO), _PHOTO)
         reading = sensor.arkit(rng, view.depth, _SENSOR)
         frame = Frame("demo", view.image, reading.depth, reading.confidence, view.intrinsics)
-        prediction = self.predict(frame)
+        prediction = infer_frame(self.load(), frame)
 
         depths = {"before": cv2.resize(reading.depth, _PHOTO[::-1]), "after": prediction["depth"].cpu().numpy()}
         # A pixel left without depth counts as wholly wrong.
         errors = {when: float(np.abs(np.nan_to_num(d, posinf=0) / view.depth - 1).mean()) for when, d in depths.items()}
-        self.write(frame, prediction, mean_relative_error=errors)
+        self.write(self.out, frame, prediction, mean_relative_error=errors)
         print(f"Mean depth error: {errors['before']:.2%} before (LiDAR, interpolated), {errors['after']:.2%} after")

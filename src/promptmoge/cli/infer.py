@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
-from promptmoge.cli.options import ModelCommand
+import tyro
+
+from promptmoge.cli.options import CaptureCommand, warn
 from promptmoge.core.errors import FitError, InputError
 
 
@@ -24,10 +27,18 @@ def _four_numbers(text: str) -> tuple[float, float, float, float]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Infer(ModelCommand):
-    """Turn one photo and its LiDAR into a depth map, a point cloud and a preview."""
+class Infer(CaptureCommand):
+    """Sharpen one photo and its LiDAR, or every keyframe of one or more scans."""
 
-    image: Path
+    captures: tyro.conf.Positional[tuple[Path, ...]] = ()
+    """Scans, as folders or zips. For one frame, give --image and --depth instead."""
+    out: Path = Path("out")
+    """The folder to write to."""
+    frames: Literal["key", "all"] = "key"
+    """Of a scan: keyframes, chosen by motion, or all frames."""
+    save: tuple[Literal["npy", "normals", "points", "preview"], ...] = ()
+    """Of a scan: what to write for each frame besides its depth PNG."""
+    image: Path | None = None
     """The photo: JPEG, PNG or HEIC."""
     depth: Path | None = None
     """The LiDAR depth: 16-bit PNG, NPY, EXR or TIFF. Without it, L, A and B guess the scale."""
@@ -37,8 +48,6 @@ class Infer(ModelCommand):
     """fx,fy,cx,cy in the photo's pixels. By default from EXIF, else assumed or estimated."""
     depth_unit: float | None = None
     """Metres per stored depth value. By default integers are millimetres and floats are metres."""
-    calibration: str | None = None
-    """The device's calibration table: a JSON file, or arkitscenes for the report's."""
     steps: int = 1
     """Refinement steps, for L, A and B."""
     tokens: int = 1200
@@ -46,7 +55,19 @@ class Infer(ModelCommand):
     gauge_poly: int = 2
     """Degree of the surface that corrects tilt and bow, for L, A and B; 0 for none."""
 
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"refine_steps": self.steps, "num_tokens": self.tokens, "gauge_poly": self.gauge_poly}
+
     def run(self) -> None:
+        if self.image and not (self.captures or self.poses):
+            self._run_frame(self.image)
+        elif self.captures and not any((self.image, self.depth, self.conf, self.intrinsics, self.depth_unit)):
+            self._run_captures()
+        else:
+            raise InputError("give either scans, or --image with its --depth, --conf and --intrinsics")
+
+    def _run_frame(self, image: Path) -> None:
         from promptmoge.core.camera import pinhole
         from promptmoge.io.loose_files import read_frame
         from promptmoge.io.tables import read_table
@@ -54,20 +75,35 @@ class Infer(ModelCommand):
         if self.depth_unit is not None and not self.depth_unit > 0:
             raise InputError("--depth-unit must be above 0")
         camera = None if self.intrinsics is None else pinhole(*_four_numbers(self.intrinsics))
-        frame = read_frame(self.image, self.depth, self.conf, camera, depth_unit=self.depth_unit)
+        frame = read_frame(image, self.depth, self.conf, camera, depth_unit=self.depth_unit)
         table = read_table(self.calibration) if self.calibration else None
 
-        from promptmoge.io.results import FILES  # after the files, so that a bad one is refused before PyTorch loads
+        # After the files, so that a bad one is refused before PyTorch loads.
+        from promptmoge.inference.frames import infer_frame
+        from promptmoge.io.results import FILES
 
-        refuse_to_overwrite((self.image, self.depth, self.conf), (self.out / name for name in FILES))
+        refuse_to_overwrite((image, self.depth, self.conf), (self.out / name for name in FILES))
         try:
-            prediction = self.predict(
-                frame,
-                refine_steps=self.steps,
-                num_tokens=self.tokens,
-                gauge_poly=self.gauge_poly,
-                calibration_lut=table,
-            )
+            prediction = infer_frame(self.load(), frame, calibration_lut=table, **self._options)
         except FitError as error:
             raise InputError(f"{self.depth}: {error}") from error
-        self.write(frame, prediction)
+        self.write(self.out, frame, prediction)
+
+    def _run_captures(self) -> None:
+        from promptmoge.io.captures.streams import unique_names
+        from promptmoge.room.sweep import sweep
+
+        model, failed = self.load(), 0
+        names = unique_names([str(path.absolute()).removesuffix(".zip") for path in self.captures])
+        for path, name in zip(self.captures, names, strict=True):
+            out = self.out / name if len(names) > 1 else self.out
+            try:
+                summary = sweep(model, self.open(path), out, self.frames == "all", self.save, self._options, warn)
+                print("\n".join(summary))
+            except InputError as error:
+                if len(names) == 1:
+                    raise
+                warn(str(error))
+                failed += 1
+        if failed:
+            raise InputError(f"{failed} of {len(names)} scans failed; the others were written")

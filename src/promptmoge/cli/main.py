@@ -7,9 +7,12 @@ from typing import Any
 
 import tyro
 
+from promptmoge.cli.calibrate import Calibrate
 from promptmoge.cli.demo import Demo
 from promptmoge.cli.infer import Infer
+from promptmoge.cli.room import Export, Fuse
 from promptmoge.cli.train import Train
+from promptmoge.cli.view import View
 from promptmoge.core.errors import InputError
 
 
@@ -27,7 +30,7 @@ def short_errors() -> Iterator[None]:
 def main(arguments: list[str] | None = None) -> None:
     with short_errors():
         command: Any = tyro.extras.subcommand_cli_from_dict(
-            {"demo": Demo, "infer": Infer, "train": Train},
+            {command.__name__.lower(): command for command in (Demo, Infer, Fuse, Export, View, Calibrate, Train)},
             prog="promptmoge",
             description="Sharp geometry in metres from one photo and a phone's LiDAR.",
             args=arguments,

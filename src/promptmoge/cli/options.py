@@ -1,18 +1,25 @@
 """What the commands that run a model share."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from promptmoge.core.capture import Capture
     from promptmoge.core.frame import Frame
+    from promptmoge.inference.loading import Model
     from promptmoge.inference.prediction import Prediction
+
+
+def warn(message: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"warning: {message}", sys.stderr)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelCommand:
-    out: Path = Path("out")
-    """The folder to write to."""
     model: str = "S"
     """S, L, A, B, MoGe-3, a checkpoint, or a trained model's folder."""
     base: str | None = None
@@ -22,23 +29,41 @@ class ModelCommand:
     precision: Literal["float32", "bfloat16"] | None = None
     """By default the fastest that is safe on the device."""
 
-    def predict(self, frame: "Frame", **options: Any) -> "Prediction":
-        from promptmoge import infer, load_model
+    def load(self) -> "Model":
+        from promptmoge.inference.loading import load_model
 
-        model = load_model(self.model, self.base, self.device, self.precision)
-        prediction = infer(model, frame.image, frame.depth, frame.confidence, intrinsics=frame.intrinsics, **options)
-        if frame.intrinsics is not None:
-            prediction.report.intrinsics_source = frame.intrinsics_source
-        return prediction
+        return load_model(self.model, self.base, self.device, self.precision)
 
-    def write(self, frame: "Frame", prediction: "Prediction", **details: Any) -> None:
+    def write(self, out: Path, frame: "Frame", prediction: "Prediction", **details: Any) -> None:
         from promptmoge.io.results import FILES, write_result
 
-        record = write_result(self.out, frame, prediction, {"model": Path(self.model).name, **details})
+        record = write_result(out, frame, prediction, {"model": Path(self.model).name, **details})
         camera = ", ".join(f"{name} {value:.1f}" for name, value in record["intrinsics"].items())
         print(f"{record['width']}x{record['height']} depth ({record['units']}), {record['points']:,} points")
         if record["measured"]:
             note = f"{record['confident']:.0%} confident" if record["confidence_given"] else "no confidence given"
             print(f"Sensor: readings on {record['coverage']:.0%} of its grid, {note}")
         print(f"Intrinsics ({record['intrinsics_source']}): {camera}")
-        print(f"Wrote {', '.join(FILES)} to {self.out}")
+        print(f"Wrote {', '.join(FILES)} to {out}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptureCommand(ModelCommand):
+    poses: Path | None = None
+    """Poses to use instead of the app's: a cameras.json, or a TUM trajectory."""
+    calibration: str | None = None
+    """The device's table: a JSON file, arkitscenes for the report's, or none. By default the capture's own, if any."""
+
+    def open(self, path: Path) -> "Capture":
+        from dataclasses import replace
+
+        from promptmoge.io.captures.detect import open_capture
+        from promptmoge.io.tables import read_table
+
+        capture = open_capture(path, self.poses)
+        if self.calibration:
+            capture = replace(capture, calibration=read_table(self.calibration))
+        notes = capture.notes + ["calibration table applied"] * (capture.calibration is not None)
+        counts = f"{len(capture)} frames with photo and depth, {len(capture.depth_only)} with depth only"
+        print(f"{path}: {capture.app}, {counts}" + "".join(f"; {note}" for note in notes), flush=True)
+        return capture

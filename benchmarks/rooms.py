@@ -1,0 +1,86 @@
+"""Measures fusion and pose refinement on rendered rooms that training never saw.
+
+python benchmarks/rooms.py [ROOMS] [FIRST_SEED]
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+import open3d as o3d
+
+from promptmoge import load_model
+from promptmoge.core.camera import typical_phone
+from promptmoge.core.capture import Y_UP, Capture, Record
+from promptmoge.core.frame import Photo
+from promptmoge.core.poses import transform
+from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.room.depth_map import DepthMap
+from promptmoge.room.fusion import fuse
+from promptmoge.room.scan import process
+from promptmoge.simulation import scenes, sensor, walks
+from promptmoge.simulation.photo import photograph
+from promptmoge.simulation.render import render
+
+PHOTO, GRID, FRAMES, THRESHOLD = (1440, 1920), (192, 256), 48, 0.02
+
+
+def distances(points: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    scene = o3d.t.geometry.RaycastingScene()
+    scene.add_triangles(o3d.core.Tensor(np.float32(vertices)), o3d.core.Tensor(np.uint32(faces)))
+    return scene.compute_distance(o3d.core.Tensor(np.float32(points))).numpy()
+
+
+def scan_of(frames: list[tuple[Photo, sensor.Reading]], poses: list[np.ndarray]) -> Capture:
+    records = [
+        Record(
+            str(n),
+            lambda p=photo: p,
+            reading.depth.copy,
+            partial(np.reshape, reading.confidence),
+            typical_phone(PHOTO),
+            pose=pose,
+        )
+        for n, ((photo, reading), pose) in enumerate(zip(frames, poses, strict=True))
+    ]
+    return Capture("rendered", records, up=Y_UP)
+
+
+def measure_room(seed: int) -> list[float]:
+    """1 − F-score with the sensor alone and with S; mean position error before and after refinement."""
+    rng = np.random.default_rng([seed, 404])
+    scene, frames, seen = scenes.room(rng), [], []
+    for pose in (poses := walks.loop(scene, FRAMES)):
+        view = render(scene, pose, typical_phone(PHOTO), PHOTO)
+        frames.append((Photo(photograph(rng, view.image)), sensor.arkit(rng, view.depth, GRID)))
+        seen.append(transform(pose, DepthMap(view.depth, view.intrinsics, pose).reduced(320).points().reshape(-1, 3)))
+    seen = np.concatenate(seen)
+    seen = seen[np.unique(np.floor(seen / 0.01).astype(np.int64) @ (1, 2**20, 2**40), return_index=True)[1]]
+
+    missed = []
+    for model in (SmallModel(SmallConfig()), load_model()):  # untrained, S interpolates the sensor
+        mesh = fuse(model, scan_of(frames, poses), print, refine=False).mesh
+        precision = np.mean(distances(mesh.vertices, scene.mesh.vertices, scene.mesh.faces) < THRESHOLD)
+        recall = np.mean(distances(seen, mesh.vertices, mesh.faces) < THRESHOLD)
+        missed.append(1 - 2 * precision * recall / (precision + recall))
+
+    drifted = walks.drift(rng, poses, degrees=3, metres=0.1)
+    refined = process(load_model(), scan_of(frames, drifted), lambda _: None, print).poses
+    errors = [
+        [np.linalg.norm((p - poses[int(n)])[:3, 3]) for p in (drifted[int(n)], pose)] for n, pose in refined.items()
+    ]
+    return [*missed, *np.mean(errors, 0)]
+
+
+def describe(sensor_alone: float, ours: float, before: float, after: float) -> str:
+    surface = f"missed at 2 cm: sensor {sensor_alone:.2%}, S {ours:.2%} ({ours / sensor_alone - 1:+.0%})"
+    return f"{surface}; position error {100 * before:.1f} -> {100 * after:.1f} cm ({after / before - 1:+.0%})"
+
+
+if __name__ == "__main__":
+    count, first = map(int, [*sys.argv[1:], *("4", "0")[len(sys.argv) - 1 :]])
+    rows = []
+    for seed in range(first, first + count):
+        rows.append(measure_room(seed))
+        print(f"room {seed}: {describe(*rows[-1])}", flush=True)
+    print(f"mean: {describe(*np.mean(rows, 0))}")

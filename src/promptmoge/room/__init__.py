@@ -1,0 +1,1 @@
+"""Whole scans: agreement between frames, pose refinement, fusion, export and calibration."""

@@ -1,0 +1,34 @@
+"""Runs a model over a scan's frames, one at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from promptmoge.core.capture import Capture, Record
+from promptmoge.core.errors import InputError
+from promptmoge.core.frame import Frame
+from promptmoge.core.poses import pick_keyframes
+from promptmoge.inference.frames import infer_frame
+from promptmoge.inference.loading import Model
+from promptmoge.inference.prediction import Prediction
+
+Warn = Callable[[str], None]
+
+
+def keyframes(records: list[Record]) -> list[Record]:
+    return [records[n] for n in pick_keyframes([r.pose for r in records], [r.timestamp for r in records])]
+
+
+def predictions(
+    model: Model, capture: Capture, records: list[Record], options: Mapping[str, Any], warn: Warn
+) -> Iterator[tuple[Frame, Prediction]]:
+    """A frame that cannot be used is reported and passed over."""
+    for record in tqdm(records, "depth", unit="frame", leave=False, mininterval=1):
+        try:
+            frame = capture.read(record)
+            prediction = infer_frame(model, frame, calibration_lut=capture.calibration, **options)
+        except InputError as error:
+            warn(f"skipped frame {record.name}: {error}")
+        else:
+            yield frame, prediction
