@@ -25,7 +25,8 @@ from promptmoge.io.meshes import read_mesh
 from promptmoge.room.alignment import refine_poses
 from promptmoge.room.board import Board
 from promptmoge.room.depth_map import DepthMap
-from promptmoge.room.fusion import without_islands
+from promptmoge.room.features import find_features
+from promptmoge.room.fusion import tidy
 from promptmoge.simulation import walks
 
 
@@ -173,8 +174,8 @@ def test_doubtful_depth_is_left_out_and_an_empty_mesh_is_an_error(tour, tmp_path
 def test_small_islands_go():
     pieces = [trimesh.creation.icosphere(1).apply_translation((5, 0, 0)), trimesh.creation.icosphere(4)]
     both = trimesh.util.concatenate(pieces)
-    kept = without_islands(both.vertices, both.faces, np.zeros((len(both.vertices), 3), np.uint8))
-    np.testing.assert_array_equal(kept.triangles, pieces[1].triangles)
+    kept = tidy(both.vertices, both.faces, np.zeros((len(both.vertices), 3), np.uint8))
+    np.testing.assert_allclose(kept.triangles, pieces[1].triangles, atol=0.01)
 
 
 def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_path, capsys):
@@ -188,13 +189,21 @@ def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_pat
         run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
 
 
-def test_refinement_removes_drift_and_leaves_good_poses_alone(tour):
+def features_of(frame):
+    depth = cv2.resize(frame.depth, (512, 384))
+    depth_map = DepthMap(depth, frame.intrinsics, frame.pose)
+    return find_features(frame.image, depth_map, depth_map.on_surface())
+
+
+@pytest.mark.parametrize("textured", [True, False])
+def test_refinement_removes_drift_and_leaves_good_poses_alone(tour, textured):
+    features = [features_of(frame if textured else replace(frame, image=0 * frame.image)) for frame in tour]
     maps, truth = [sensor_map(frame) for frame in tour], np.array([frame.pose for frame in tour])
     drifted = walks.drift(np.random.default_rng(0), list(truth), degrees=3, metres=0.1)
-    refined = refine_poses([replace(m, pose=pose) for m, pose in zip(maps, drifted, strict=True)])
+    refined = refine_poses([replace(m, pose=pose) for m, pose in zip(maps, drifted, strict=True)], features)
     before, after = (np.linalg.norm((poses - truth)[:, :3, 3], axis=1).mean() for poses in (drifted, refined.poses))
     assert refined.kept and after < 0.4 * before
-    np.testing.assert_array_equal(refine_poses(maps).poses, truth)
+    np.testing.assert_array_equal(refine_poses(maps, features).poses, truth)
 
 
 def test_nerfstudio_export_is_complete_private_and_in_one_frame(tour, tmp_path, capsys):

@@ -1,1 +1,1 @@
-"""Camera maths, the prompt and the metric attachment: tensors in, tensors out, no files."""
+"""Frames, camera maths, the prompt and the metric attachment. It knows no model and no file format."""

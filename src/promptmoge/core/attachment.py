@@ -20,7 +20,8 @@ class Attached(NamedTuple):
 
 
 def _on_grid_of(sensor: Tensor, x: Tensor) -> Tensor:
-    return F.interpolate(x.float(), sensor.shape[-2:], mode="area")
+    # Apple's GPUs pool only by whole factors.
+    return F.interpolate((x.cpu() if x.is_mps else x).float(), sensor.shape[-2:], mode="area").to(x.device)
 
 
 def fit_to_sensor(relative: Tensor, mask: Tensor, sensor: Tensor, confidence: Tensor) -> Fit:

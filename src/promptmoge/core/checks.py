@@ -11,7 +11,7 @@ LIDAR_APPS = "Stray Scanner, Record3D, Polycam (raw data) and 3D Scanner App rec
 _ASPECT_TOLERANCE = 0.02
 _MEDIAN_METRES = (0.03, 150.0)  # millimetres read as metres land above this range, and the reverse below it
 _READING_METRES = (1e-3, 1e3)  # anything else is an app's code for "nothing here"
-_FEWEST_READINGS = 16
+_FEWEST_READINGS = 32
 
 
 def as_array(value: Any) -> np.ndarray:

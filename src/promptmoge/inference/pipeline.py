@@ -43,7 +43,7 @@ def _prepare(
     camera = None if camera is None else rescale(checks.check_intrinsics(camera, size), size, (1, 1))
     if depth is None:
         if is_small:
-            raise InputError(f"model S needs LiDAR depth; {checks.LIDAR_APPS}. L, A and B can guess without it")
+            raise InputError(f"model S needs LiDAR depth, and a Portrait photo's own is relative; {checks.LIDAR_APPS}")
         return _Prepared(image, None, None, camera, Report(False, source, False, 0, 0, False))
     depth = checks.check_depth(depth)
     checks.check_aspect(depth.shape, size)

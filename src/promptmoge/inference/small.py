@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.core.geometry import surface_normals, unproject
-from promptmoge.models.precision import computing_in
+from promptmoge.models.precision import computing_in, exact_convolutions
 from promptmoge.models.small.network import SmallModel
 
 _MOST_CELLS = 640 * 480  # time and memory follow the grid, and no phone measures more finely than this
@@ -30,7 +30,7 @@ def run_small(
     """Batched outputs for [B, 3, H, W] bytes, [B, 1, h, w] readings and normalised [B, 3, 3] intrinsics."""
     device = next(model.parameters()).device
     sensor, confidence = (x.to(device) for x in _working_grid(sensor, confidence))
-    with computing_in(model.precision, device):
+    with computing_in(model.precision, device), exact_convolutions(model.precision, device):
         depth = model(photo.to(device), sensor, confidence)[:, 0].exp_()
     camera = camera.to(device)
     in_pixels = camera * camera.new_tensor([[depth.shape[2]], [depth.shape[1]], [1]])

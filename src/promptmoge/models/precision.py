@@ -1,7 +1,7 @@
 """Which device and which number format to compute in."""
 
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, get_args
 
 import torch
@@ -53,3 +53,9 @@ def pick_precision(precision: Precision | None, device: torch.device) -> Precisi
 def computing_in(precision: Precision, device: torch.device) -> AbstractContextManager:
     # Each weight is used once a pass, so a cache of casts gains nothing, and CUDA graphs forbid it.
     return torch.autocast(device.type, torch.bfloat16, enabled=precision != "float32", cache_enabled=False)
+
+
+def exact_convolutions(precision: Precision, device: torch.device) -> AbstractContextManager:
+    """cuDNN otherwise rounds float32 to TF32's ten bits, which is as fine as the published float16 but not exact."""
+    exact = precision == "float32" and device.type == "cuda"
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if exact else nullcontext()

@@ -1,7 +1,7 @@
 """Pose refinement from the model's own depth: point-to-plane alignment of all overlapping frames at once.
 
-The app's own motion between neighbours is a prior. It holds the directions that depth says nothing
-about, such as along a bare wall, where registering pairs one at a time would slide.
+Depth says nothing about motion along a flat floor or wall, where registering pairs one at a time would
+slide. Features of the photos hold those directions, and failing them the app's own motion, as a prior.
 """
 
 from dataclasses import replace
@@ -15,11 +15,13 @@ from scipy.spatial.transform import Rotation
 from promptmoge.core.poses import rigid, transform
 from promptmoge.room.agreement import differences
 from promptmoge.room.depth_map import DepthMap
+from promptmoge.room.features import Features, match
 
 _SAMPLES = 600
 _REVISITS = 3  # partners of each frame from other moments of the scan
 _TOLERANCES = np.geomspace(0.08, 0.006, 10)  # of depth, narrowing as the poses settle
-_PAIR_SIGMA = 0.001  # of depth. A frame's errors are correlated, so a whole pair counts as one measurement this good
+_PAIR_SIGMA = 0.002  # of depth. A frame's errors are correlated, so a whole pair counts as one measurement this good
+_FEATURE_SIGMA = 0.0006  # likewise, for a pair's matched features
 _STEP_SIGMA = np.array([0.002] * 3 + [0.003] * 3)  # radians and metres of the app's error between keyframes
 _WORTHWHILE = 0.9
 
@@ -52,8 +54,16 @@ def _pairs(maps: list[DepthMap], surfaces: list[_Surface]) -> list[tuple[int, in
     return sorted(pairs)
 
 
-def _pair_terms(source: _Surface, pose: np.ndarray, target: _Surface, onto: DepthMap, tolerance: float) -> np.ndarray:
-    """[7, 7]: the weighted products of each residual's six derivatives, by the source's motion, and the residual."""
+def _terms(
+    points: np.ndarray, normals: np.ndarray, residuals: np.ndarray, roots: np.ndarray, pose: np.ndarray
+) -> np.ndarray:
+    """[7, 7]: weighted products of each distance to a plane, and its six derivatives by the point's motion."""
+    points, normals = transform(pose, points), normals @ pose[:3, :3].T
+    rows = np.column_stack([np.cross(points, normals), normals, residuals]) * roots[:, None]
+    return rows.T @ rows
+
+
+def _depth_terms(source: _Surface, pose: np.ndarray, target: _Surface, onto: DepthMap, tolerance: float) -> np.ndarray:
     relative = np.linalg.inv(onto.pose) @ pose
     points = transform(relative, source.samples[:, 0])
     pixels = np.floor(onto.project(points)).astype(int)
@@ -63,9 +73,17 @@ def _pair_terms(source: _Surface, pose: np.ndarray, target: _Surface, onto: Dept
     residuals = ((points - target.points[rows, columns]) * normals).sum(1)
     alike = (source.samples[inside, 1] @ relative[:3, :3].T * normals).sum(1) > 0.8
     roots = alike / (1 + (residuals / (tolerance * points[:, 2])) ** 2) / (_PAIR_SIGMA * points[:, 2] * _SAMPLES**0.5)
-    points, normals = transform(onto.pose, points), normals @ onto.pose[:3, :3].T
-    rows_of_system = np.column_stack([np.cross(points, normals), normals, residuals]) * roots[:, None]
-    return rows_of_system.T @ rows_of_system
+    return _terms(points, normals, residuals, roots, onto.pose)
+
+
+def _feature_terms(matches: np.ndarray, pose: np.ndarray, onto: np.ndarray, tolerance: float) -> np.ndarray:
+    """A spot must lie on the ray through its match, which is where two planes meet."""
+    points, depth = transform(np.linalg.inv(onto) @ pose, matches[:, 0]), matches[:, 1, 2]
+    normals = np.cross(np.eye(3)[:2, None], matches[:, 1] / depth[:, None])
+    residuals = (points * normals).sum(-1)
+    spread = np.linalg.norm(residuals, axis=0) / (tolerance * depth)
+    roots = 1 / (1 + spread**2) / (_FEATURE_SIGMA * depth * max(len(matches), 50) ** 0.5)
+    return _terms(np.tile(points, (2, 1)), normals.reshape(-1, 3), residuals.ravel(), np.tile(roots, 2), onto)
 
 
 def _step_terms(position: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -101,7 +119,7 @@ class Refinement(NamedTuple):
         return self.after < _WORTHWHILE * self.before
 
 
-def refine_poses(thumbnails: list[DepthMap]) -> Refinement:
+def refine_poses(thumbnails: list[DepthMap], features: list[Features]) -> Refinement:
     """The refined poses if they make frames agree clearly better, else the given ones."""
     given, surfaces = [thumbnail.pose for thumbnail in thumbnails], [_surface(thumbnail) for thumbnail in thumbnails]
     if len(given) < 3:
@@ -110,8 +128,13 @@ def refine_poses(thumbnails: list[DepthMap]) -> Refinement:
     maps = [replace(thumbnail, pose=np.linalg.inv(origin) @ thumbnail.pose) for thumbnail in thumbnails]
     pairs, steps = _pairs(maps, surfaces), [(i, i + 1) for i in range(len(maps) - 1)]
     before, corrections = _disagreement(maps, pairs), np.zeros((len(maps), 6))
+    matches = [match(features[i], features[j]) for i, j in pairs]
     for tolerance in _TOLERANCES:
-        terms = [_pair_terms(surfaces[i], maps[i].pose, surfaces[j], maps[j], tolerance) for i, j in pairs]
+        terms = [
+            _depth_terms(surfaces[i], maps[i].pose, surfaces[j], maps[j], tolerance)
+            + _feature_terms(matched, maps[i].pose, maps[j].pose, tolerance)
+            for (i, j), matched in zip(pairs, matches, strict=True)
+        ]
         terms += [_step_terms(maps[j].pose[:3, 3], corrections[i] - corrections[j]) for i, j in steps]
         motions = _solve(pairs + steps, np.array(terms), len(maps))
         corrections += motions

@@ -70,9 +70,21 @@ def _sensor_maps(capture: Capture, records: list[Record], warn: Warn) -> Iterato
         yield replace(depth_map, depth=depth * sound)
 
 
-def without_islands(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray) -> trimesh.Trimesh:
-    edges = (np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel()))
-    _, piece = sparse.csgraph.connected_components(sparse.coo_array(edges, (len(vertices),) * 2), directed=False)
+def _links(faces: np.ndarray, vertices: int) -> sparse.csr_array:
+    """Which vertices share an edge."""
+    one_way = sparse.csr_array(
+        (np.ones(faces.size, bool), (faces.ravel(), faces[:, [1, 2, 0]].ravel())), (vertices,) * 2
+    )
+    return (one_way + one_way.T).astype(np.float32)
+
+
+def tidy(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray) -> trimesh.Trimesh:
+    """Drops small islands, and smooths away the voxels' steps with Taubin's filter, which does not shrink."""
+    links = _links(faces, len(vertices))
+    counts = np.maximum(links.sum(1), 1)[:, None]
+    for step in (0.5, -0.53) * 3:
+        vertices = vertices + step * (links @ vertices / counts - vertices)
+    _, piece = sparse.csgraph.connected_components(links, directed=False)
     keep = (np.bincount(piece) >= _SMALLEST_PIECE)[piece]
     faces = (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
     return trimesh.Trimesh(vertices[keep], faces, vertex_colors=colours[keep], process=False)
@@ -83,9 +95,8 @@ def fuse(model: Model, capture: Capture, warn: Warn, voxel: float | None = None,
     with tempfile.TemporaryDirectory() as scratch:
 
         def keep(key: Keyframe) -> None:
-            image = cv2.resize(key.frame.image, key.trust.shape[::-1], interpolation=cv2.INTER_AREA)
             maps = {"depth": key.reduced.depth, "camera": key.reduced.intrinsics, "trust": key.trust.astype(np.float16)}
-            np.savez(Path(scratch, f"{key.frame.name}.npz"), allow_pickle=False, image=image, **maps)
+            np.savez(Path(scratch, f"{key.frame.name}.npz"), allow_pickle=False, image=key.image, **maps)
 
         def views(warn: Warn) -> Iterator[tuple[DepthMap, np.ndarray, np.ndarray | None]]:
             for name, pose in scan.poses.items():
@@ -103,7 +114,7 @@ def fuse(model: Model, capture: Capture, warn: Warn, voxel: float | None = None,
             volume.integrate(*view)
     surface = volume.mesh()
     del volume
-    if not len(surface[1]) or not len((mesh := without_islands(*surface)).faces):
+    if not len(surface[1]) or not len((mesh := tidy(*surface)).faces):
         raise InputError(
             f"{capture.source}: the mesh is empty. Likely causes: voxels of {voxel:.3g} m are too large for what was "
             "scanned, or the poses do not fit the depth, which promptmoge infer would report"

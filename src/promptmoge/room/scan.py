@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from promptmoge.core.capture import Capture, Record
@@ -14,6 +15,7 @@ from promptmoge.io.results import camera_of
 from promptmoge.room.agreement import AgreementMeter
 from promptmoge.room.alignment import refine_poses
 from promptmoge.room.depth_map import DepthMap, sensor_trust
+from promptmoge.room.features import find_features
 from promptmoge.room.frames import Warn, keyframes, predictions
 from promptmoge.room.levelling import find_floor, turn_to_y_up
 
@@ -27,6 +29,7 @@ class Keyframe:
     frame: Frame
     prediction: Prediction
     reduced: DepthMap
+    image: np.ndarray  # the photo at the size of `reduced`
     trust: np.ndarray  # 0 to 1 for each pixel of `reduced`; 0 on streaks and where the depth is doubtful
 
 
@@ -69,9 +72,9 @@ def process(
     refine: bool = True,
     keep_doubtful: bool = False,
 ) -> Scan:
-    """Passes each keyframe to `keep`, holding on to a thumbnail only."""
+    """Passes each keyframe to `keep`, holding on to its thumbnail and features only."""
     thumbnails: dict[str, DepthMap] = {}
-    trusted_shares = []
+    trusted_shares, features = [], []
     for frame, prediction in predictions(model, capture, _posed_keyframes(capture, every_frame, warn), {}, warn):
         assert frame.pose is not None and frame.depth is not None and frame.confidence is not None
         reduced = DepthMap(prediction["depth"].cpu().numpy(), camera_of(prediction), frame.pose).reduced(_WORKING_SIDE)
@@ -80,7 +83,10 @@ def process(
         trust *= reduced.on_surface()
         if (thumbnail := replace(reduced, depth=reduced.depth * (trust > 0)).reduced()).depth.any():
             thumbnails[frame.name] = thumbnail
-            keep(Keyframe(frame, prediction, reduced, trust))
+            image = cv2.resize(frame.image, trust.shape[::-1], interpolation=cv2.INTER_AREA)
+            if refine:
+                features.append(find_features(image, reduced, trust))
+            keep(Keyframe(frame, prediction, reduced, image, trust))
     if not thumbnails:
         doubtful = "the sensor has no confidence in any reading, as happens past 5 m; --keep-doubtful uses them anyway"
         raise InputError(
@@ -92,7 +98,7 @@ def process(
         notes.append(
             f"Left out {left_out:.0%} of pixels, which the sensor doubts or missed; --keep-doubtful keeps them."
         )
-    if refine and np.isfinite((refinement := refine_poses(maps)).before):
+    if refine and np.isfinite((refinement := refine_poses(maps, features)).before):
         verdict = "Refined the poses" if refinement.kept else "Kept the app's poses, since refining gains too little"
         notes.append(
             f"{verdict}: overlapping frames differ by {refinement.before:.2%} before, {refinement.after:.2%} after."

@@ -20,6 +20,7 @@ MAX_BLOCKS = 500_000  # about 10 GB with the mesh; a large flat at 1 cm takes a 
 _BLOCK = 8
 _BAND = 3.0  # voxels on either side of a surface
 _WELL_SEEN = 0.05  # a voxel with this much weight from photos takes nothing from depth-only frames
+_SEEN_THROUGH = 0.07  # a view that misses a thin leg must not outvote one that has it
 _GREY = 150.0
 
 
@@ -47,11 +48,12 @@ def _update(
             weight, signed = frame[row, column, 1], (frame[row, column, 0] - z) / frame[row, column, 2]
             if weight <= 0 or signed <= -1 or (len(image) == 0 and photo_total[block, voxel] > _WELL_SEEN):
                 continue
-            weight *= min(1.0, 1.5 * (1 + signed))  # what lies behind a surface is a guess, and thin things end there
+            # What lies behind a surface is a guess, and thin things end there.
+            weight *= _SEEN_THROUGH if signed > 1 else min(1.0, 1.5 * (1 + signed))
             total[block, voxel] += weight
             distance[block, voxel] += (min(signed, 1.0) - distance[block, voxel]) * weight / total[block, voxel]
             if len(image):
-                weight *= 1.0 if signed < 1 else 0.02  # seen through: it takes a colour only for want of a better
+                weight *= 0.1 if signed > 1 else 1.0  # takes a colour from afar only for want of a better
                 photo_total[block, voxel] += weight
                 for channel in range(3):
                     change = image[row, column, channel] - colour[block, voxel, channel]

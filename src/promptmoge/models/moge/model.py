@@ -12,6 +12,7 @@ from promptmoge.core.errors import InputError
 from promptmoge.core.focal import recover_camera
 from promptmoge.core.geometry import unit_normals, unproject
 from promptmoge.models.moge.network import MogeNetwork
+from promptmoge.models.precision import exact_convolutions
 
 _MOST_TOKENS = 10_000  # the published range ends at 3,600
 
@@ -59,7 +60,10 @@ class MogeModel(MogeNetwork):
         if intrinsics is not None:
             intrinsics = intrinsics.to(image).expand(len(image), 3, 3)
 
-        maps = self(image, sensor, confidence, num_tokens=num_tokens, refine_steps=refine_steps, use_prompt=use_prompt)
+        with exact_convolutions(self.precision, device):
+            maps = self(
+                image, sensor, confidence, num_tokens=num_tokens, refine_steps=refine_steps, use_prompt=use_prompt
+            )
         visible = F.interpolate(maps["mask"], size, mode="bilinear") > 0
 
         def geometry(log_depth: Tensor) -> dict[str, Tensor]:
