@@ -16,13 +16,29 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With REQUIRE_ALL_TESTS set, as in CI, a test that "needs" something it lacks fails instead of skipping."""
+    report = yield
+    if report.skipped and os.environ.get("REQUIRE_ALL_TESTS") and "needs" in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def open3d():
+    try:
+        import open3d
+    except ImportError as error:
+        pytest.skip(f"needs the system libraries of Open3D: {error}")
+    return open3d
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Reference data kept beside the repository: real captures, golden vectors and an independent scorer."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not (folder / "checkpoints").is_dir():
-        if os.environ.get("REQUIRE_REFERENCE_DATA"):
-            pytest.fail(f"{folder} is missing")
         pytest.skip("needs the reference data in ../shared")
     return folder
 

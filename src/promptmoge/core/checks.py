@@ -90,7 +90,7 @@ def check_intrinsics(intrinsics: Any, size: tuple[int, ...]) -> np.ndarray:
         or not np.isfinite(matrix).all()
         or not np.allclose(matrix.flat[[1, 3, 6, 7, 8]], [0, 0, 0, 0, 1], atol=1e-5)
     ):
-        raise InputError("the intrinsics must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+        raise InputError("the intrinsics must be finite numbers laid out as [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
     (fx, _, cx), (_, fy, cy) = matrix[:2]
     # A crop may put the principal point anywhere, but one this near the corner was meant for a smaller grid.
     for_smaller_grid = 0 <= cx < 0.26 * size[1] and 0 <= cy < 0.26 * size[0] and fx < 0.5 * max(size)

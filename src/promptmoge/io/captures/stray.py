@@ -76,7 +76,7 @@ def read(folder: Folder) -> Capture:
                 depth=partial(read_depth, depths[frame]),
                 confidence=confidence_loader(confidences.get(frame)),
                 intrinsics=pinhole(*camera) if np.isfinite(camera).all() else last_camera,
-                timestamp=None if times is None else float(times[row]),
+                timestamp=None if times is None or np.isnan(times[row]) else float(times[row]),
                 pose=quaternion_pose(pose[:3], pose[3:]),  # the app has already turned the camera's axes to OpenCV's
             )
             records.append(record)

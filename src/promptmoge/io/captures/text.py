@@ -10,6 +10,7 @@ from promptmoge.core.errors import InputError
 from promptmoge.core.poses import rigid
 from promptmoge.io.reading import Source, read_all, reading
 
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #VALUE!
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
 
@@ -17,9 +18,7 @@ def read_rows(path: Source, what: str) -> list[Row]:
     """Every line that is not empty or a comment."""
     with reading(path, what) as file:
         lines = list(enumerate(read_all(file).decode("utf-8-sig").splitlines(), 1))
-        lines = [
-            (number, line) for number, line in lines if line.strip(' \t,;|"') and not line.lstrip().startswith("#")
-        ]
+        lines = [(number, line) for number, line in lines if line.strip(' \t,;|"') and not _COMMENT.match(line)]
         middle = lines[len(lines) // 2][1] if lines else ""
         delimiter = next((mark for mark in ";\t|," if mark in middle), " ")
         rows = []

@@ -1,0 +1,97 @@
+"""`promptmoge fuse`."""
+
+import re
+from dataclasses import replace
+
+import apps
+import numpy as np
+import pytest
+import trimesh
+from scans import ceiling_of, run, surface_of, wall
+from scipy.spatial import KDTree
+
+from promptmoge.io.meshes import read_mesh
+
+pytestmark = pytest.mark.usefixtures("open3d")
+
+
+@pytest.mark.parametrize("app", ["arkitscenes", "tilted record3d"])
+def test_fuse_measures_the_room_with_y_up(room, tour, tmp_path, capsys, app):
+    if app == "arkitscenes":
+        apps.arkitscenes(tmp_path / "scan", tour)
+    else:  # relative to a first frame that looks 30° down
+        start = tour[int(np.argmin([abs(frame.pose[1, 2] + 0.5) for frame in tour]))]
+        frames = [start, *tour]
+        apps.record3d(tmp_path / "scan", frames, world=np.linalg.inv(start.pose @ apps.GL))
+    said = run(
+        capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb", "--voxel", 0.03, "--calibration", "none"
+    )
+    length, width, ceiling = map(float, re.search(r"Size: (\S+) x (\S+) m.*Ceiling height: (\S+) m", said).groups())
+    np.testing.assert_allclose([width, length], np.sort(np.ptp(room.eyes, axis=0)[::2] + 0.8), atol=0.15)
+    assert ceiling == pytest.approx(ceiling_of(room), abs=0.015)
+    assert ("Levelled from the floor" in said) == (app != "arkitscenes")
+    vertices, _, colours = read_mesh(tmp_path / "room.glb")
+    assert np.ptp(vertices[:, 1]) == pytest.approx(ceiling_of(room), abs=0.15)
+    assert abs(colours.mean() - np.mean([frame.image for frame in tour])) < 20
+    if app == "arkitscenes":
+        assert np.median(KDTree(vertices).query(surface_of(tour[::6]))[0]) < 0.02
+
+
+@pytest.mark.parametrize("distance", [2, 12])
+def test_a_wall_fuses_thin_at_any_range(tour, tmp_path, capsys, distance):
+    apps.scanner_app(tmp_path / "scan", wall(tour, distance))
+    assert "Ceiling" not in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "wall.PLY")
+    mesh = trimesh.load(tmp_path / "wall.PLY", process=False)
+    assert np.abs(mesh.vertices[:, 2] / distance - 1).max() < 0.002 and mesh.area > distance**2
+    assert np.median(mesh.face_normals[:, 2]) < -0.99
+
+
+def test_depth_only_frames_fill_what_no_photo_saw(tour, tmp_path, capsys):
+    apps.scanner_app(tmp_path / "scan", wall(tour), photos=(0,))
+    assert "depth-only" in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "wall.ply")
+    assert trimesh.load(tmp_path / "wall.ply").vertices[:, 0].max() > 3
+
+
+def test_doubtful_depth_is_left_out_and_an_empty_mesh_is_an_error(tour, tmp_path, capsys):
+    half = np.where(np.arange(64) < 32, 2, 0).astype(np.uint8) * np.ones((48, 1), np.uint8)
+    for name, confidence in (("half", half), ("none", 0 * half)):
+        apps.scanner_app(tmp_path / name, [replace(wall(tour)[0], confidence=confidence)])
+    out = tmp_path / "mesh.ply"
+    for arguments, cause in (
+        (["none"], "no confidence.*--keep-doubtful"),
+        (["half", "--voxel", 1], "empty.*too large"),
+    ):
+        with pytest.raises(SystemExit, match=cause):
+            run(capsys, "fuse", tmp_path / arguments[0], *arguments[1:], "--out", out)
+    assert not out.exists()
+    assert "Left out 45%" in run(capsys, "fuse", tmp_path / "half", "--out", out)
+    area = trimesh.load(out).area
+    run(capsys, "fuse", tmp_path / "half", "--keep-doubtful", "--out", out)
+    assert area / trimesh.load(out).area == pytest.approx(0.55, abs=0.03)
+
+
+def test_small_islands_go():
+    from promptmoge.room.fusion import tidy
+
+    pieces = [trimesh.creation.icosphere(1).apply_translation((5, 0, 0)), trimesh.creation.icosphere(4)]
+    both = trimesh.util.concatenate(pieces)
+    kept = tidy(both.vertices, both.faces, np.zeros((len(both.vertices), 3), np.uint8))
+    np.testing.assert_allclose(kept.triangles, pieces[1].triangles, atol=0.01)
+
+
+def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_path, capsys):
+    apps.arkitscenes(tmp_path / "scan", tour[:12])
+    trajectory = tmp_path / "scan/lowres_wide.traj"
+    trajectory.write_text("\n".join(trajectory.read_text().splitlines()[:2]))
+    assert "10 of 12 frames have no pose" in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
+    trajectory.unlink()
+    assert "Wrote depth" in run(capsys, "infer", tmp_path / "scan", "--out", tmp_path / "out")
+    with pytest.raises(SystemExit, match=r"lowres_wide\.traj is missing"):
+        run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
+
+
+def test_the_real_chair_is_where_the_apps_own_mesh_has_it(shared, tmp_path, capsys):
+    scan = shared / "data/captures/3dscannerapp__chair"
+    run(capsys, "fuse", scan, "--out", tmp_path / "chair.glb")
+    theirs = read_mesh(scan / "export.obj")[0]
+    assert np.median(KDTree(read_mesh(tmp_path / "chair.glb")[0]).query(theirs)[0]) < 0.015
