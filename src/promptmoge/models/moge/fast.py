@@ -5,13 +5,14 @@ from torch import nn
 
 from promptmoge.models.moge.folding import fold
 from promptmoge.models.moge.model import MogeModel
-from promptmoge.models.moge.packed import HeadwiseAttention, PackedLinear, PackedVoxelLayer, ReadoutBlock
+from promptmoge.models.moge.packed import HeadwiseAttention, InPlaceGelu, PackedLinear, PackedVoxelLayer, ReadoutBlock
 from promptmoge.models.moge.pyramid import PromptPyramid
 from promptmoge.models.moge.sparse import SparseBlock, VoxelLayer
 from promptmoge.models.moge.vit import Attention
 from promptmoge.models.moge.winograd import WinogradConvolution
 from promptmoge.models.precision import Precision, has_int8_products
 
+_USUAL_TOKENS = 1201
 _WINOGRAD_PAYS_FROM = 128  # channels; below this its transforms cost more than it saves
 
 
@@ -37,7 +38,8 @@ def _speed_up_wide_pyramid(pyramid: PromptPyramid) -> None:
     assert isinstance(widest, nn.Conv2d)
     if widest.out_channels >= _WINOGRAD_PAYS_FROM:
         pyramid.entry.set_submodule("2", WinogradConvolution(widest))
-        pyramid.strip_rows = 26  # with its margins, eight rows of Winograd tiles
+        pyramid.entry[1] = pyramid.entry[3] = InPlaceGelu()
+        pyramid.strip_rows = 30  # with its margins, nine rows of Winograd tiles
 
 
 @torch.no_grad()
@@ -53,7 +55,9 @@ def accelerate(model: MogeModel, device: torch.device, precision: Precision, cud
     for name in [name for name, _ in model.encoder.named_modules()]:  # by name, so that replaced layers are freed
         layer = model.encoder.get_submodule(name)
         if isinstance(layer, nn.Linear):
-            model.encoder.set_submodule(name, PackedLinear(layer, dtype, device))
+            # float32 weights stay mapped from the file: a packed copy would take a gigabyte.
+            rows = _USUAL_TOKENS if precision == "bfloat16" else None
+            model.encoder.set_submodule(name, PackedLinear(layer.weight.to(device, dtype), layer.bias, rows))
         elif isinstance(layer, Attention) and device.type == "cpu" and precision == "bfloat16":
             model.encoder.set_submodule(name, HeadwiseAttention())
     if model.pyramid is not None and device.type == "cpu":

@@ -8,38 +8,52 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.models.moge import int8
-from promptmoge.models.moge.sparse import Rowwise, SparseBlock, VoxelLayer, by_chunks
+from promptmoge.models.moge.sparse import FEWEST_ROWS, Rowwise, SparseBlock, VoxelLayer, by_chunks
 from promptmoge.models.moge.voxels import TAPS
 
-_USUAL_ROWS = 1201
-_ONEDNN_BFLOAT16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+_ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_BFLOAT16 = _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _onednn_takes(weight: Tensor) -> bool:
+    return weight.is_cpu and (_ONEDNN if weight.dtype == torch.float32 else _ONEDNN_BFLOAT16)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, but through oneDNN on a CPU: for float32, PyTorch's default is three times slower on AMD's."""
-    if x.is_cpu and torch.backends.mkldnn.is_available() and (weight.dtype == torch.float32 or _ONEDNN_BFLOAT16):
+    if _onednn_takes(weight):
         return torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), weight, bias, "none", [], "")
     return F.linear(x.to(weight.dtype), weight, bias)
 
 
 class PackedLinear(nn.Module):
-    weight: Tensor
+    """With `usual_rows`, a CPU's weight is copied into oneDNN's own layout once, and not at every call."""
 
-    def __init__(self, plain: nn.Linear, dtype: torch.dtype, device: torch.device) -> None:
+    weight: Tensor
+    bias: Tensor | None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, usual_rows: int | None) -> None:
         super().__init__()
-        weight = plain.weight.detach().to(dtype)
-        if device.type == "cpu" and dtype == torch.bfloat16 and _ONEDNN_BFLOAT16:
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)  # a fifth faster
+        weight = weight.detach().contiguous()
+        if usual_rows and _onednn_takes(weight):
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, usual_rows)
         self.register_buffer("weight", weight)
-        self.bias = nn.Parameter(plain.bias.to(dtype))
+        self.register_buffer("bias", None if bias is None else bias.detach().to(weight.dtype))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        if self.weight.is_mkldnn and not fn(self.bias).is_cpu:  # oneDNN's layout cannot leave the CPU
+        if self.weight.is_mkldnn and not fn(torch.empty(0)).is_cpu:  # that layout cannot leave the CPU
             self.weight = self.weight.to_dense()
         return super()._apply(fn, recurse)
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+class InPlaceGelu(nn.Module):
+    """On a large map, getting fresh memory from the system takes longer than the function itself."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.aten.gelu_(x)
 
 
 class HeadwiseAttention(nn.Module):
@@ -68,6 +82,7 @@ class PackedVoxelLayer(VoxelLayer):
         self.bias = plain.bias
         for name, tensor in {"matrix": matrix.to(dtype), "input_step": input_step, "output_step": output_step}.items():
             self.register_buffer(name, tensor)
+        self.multiply = None if dtype == torch.int8 else PackedLinear(self.matrix, None, FEWEST_ROWS)
 
     def encode(self, x: Tensor) -> Tensor:
         return (x if self.input_step is None else int8.to_levels(x, self.input_step)).to(self.matrix.dtype)
@@ -76,9 +91,9 @@ class PackedVoxelLayer(VoxelLayer):
         return (sums.float() if self.output_step is None else sums.float().mul_(self.output_step)).add_(self.bias)
 
     def product(self) -> Rowwise:
-        if self.matrix.dtype == torch.int8:
+        if (multiply := self.multiply) is None:
             return lambda rows: self.finish(torch._int_mm(rows, self.matrix.T))
-        return lambda rows: self.finish(linear(rows, self.matrix, None))
+        return lambda rows: self.finish(multiply(rows))
 
 
 class ReadoutBlock(nn.Module):

@@ -10,12 +10,13 @@ from promptmoge.models.moge import int8
 from promptmoge.models.moge.vit import NORM_EPSILON
 
 Rowwise = Callable[[Tensor], Tensor]
+FEWEST_ROWS = 512
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 2**22, 2**28  # a chunk's temporaries stay in the CPU's cache
 
 
 def by_chunks(function: Rowwise, rows: Tensor, bytes_per_row: int) -> Tensor:
     """`function` of all rows, and then a row of zeros, which is where a missing neighbour's index points."""
-    step = max(1024, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
+    step = max(FEWEST_ROWS, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
     first = function(rows[:step])
     out = first.new_empty(len(rows) + 1, first.shape[1])
     out[: len(first)], out[-1] = first, 0
