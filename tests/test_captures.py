@@ -263,9 +263,29 @@ def test_plain_streams_with_different_clocks_pair_by_time(walk, tmp_path):
         apps.save(tmp_path / f"rgb/{frame.timestamp:.6f}.png", frame.image)
     for frame in walk[1:5]:
         apps.save(tmp_path / f"depth/{frame.timestamp + 0.011:.6f}.png", apps.mm(frame))
+    np.testing.assert_allclose(open_capture(tmp_path, depth_unit=1 / 5000)[0].depth, walk[1].depth / 5, atol=2e-4)
     capture = open_capture(tmp_path)
     assert len(capture) == 3 and np.array_equal(capture[0].image, walk[1].image)
     assert np.abs(capture[0].depth - walk[1].depth).max() < 1e-3 and capture[0].intrinsics_source == "typical phone"
+
+
+@pytest.mark.parametrize(
+    ("photo", "depth"),
+    [
+        ("lidar test/7.jpg", "lidar test/7.npy"),
+        ("depths/7_rgb.png", "depths/7.png"),
+        ("images/img_7.png", "depth/img_007.png"),
+    ],
+)
+def test_plain_names(walk, tmp_path, photo, depth):
+    apps.save(tmp_path / "notes.txt", "not part of the scan")
+    for number in "78":
+        apps.save(tmp_path / photo.replace("7", number), walk[int(number)].image)
+        apps.save(tmp_path / f"masks/{number}.jpg", walk[0].image)
+        path = tmp_path / depth.replace("7", number)
+        (np.save if depth.endswith(".npy") else apps.save)(path, apps.mm(walk[int(number)]))
+    for frame, written in zip(open_capture(tmp_path), walk[7:9], strict=True):
+        assert_same(replace(frame, intrinsics=written.intrinsics), written, None, with_confidence=False)
 
 
 def test_distorted_nerfstudio_photos_are_straightened(walk, tmp_path):

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model
+from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model, nearest_fill
 from promptmoge.core.camera import pinhole
 from promptmoge.models.small.network import SmallConfig, SmallModel
 from promptmoge.simulation import sensor
@@ -26,17 +26,19 @@ def test_untrained_it_interpolates_the_sensor(view):
     np.testing.assert_allclose(infer(SmallModel(SmallConfig()), view.image, depth)["depth"], interpolated, rtol=1e-4)
 
 
-@pytest.mark.parametrize("grid", [GRID, (24, 32)])
-def test_it_beats_interpolation(small, view, grid):
-    for reading in (sensor.clean(view.depth, grid), sensor.arkit(np.random.default_rng(0), view.depth, grid)):
-        ours = error(infer(small, view.image, *reading)["depth"], view.depth)
-        assert ours < 0.8 * error(cv2.resize(reading.depth, (512, 384)), view.depth)
+def sensors(view):
+    rng, clean = np.random.default_rng(0), sensor.clean(view.depth, GRID)
+    phone, holes = sensor.arkit(rng, view.depth, GRID), sensor.punch_holes(rng, clean, 0.4, 12)
+    return {"clean": clean, "coarse": sensor.clean(view.depth, (24, 32)), "phone": phone, "holes": holes}
 
 
-def test_a_larger_photo_is_no_less_accurate(small, view):
-    reading = sensor.arkit(np.random.default_rng(0), view.depth, GRID)
+@pytest.mark.parametrize("kind", ["clean", "coarse", "phone", "holes"])
+def test_it_beats_interpolation_and_a_larger_photo_is_no_less_accurate(small, view, kind):
+    reading = sensors(view)[kind]
+    ours = error(infer(small, view.image, *reading)["depth"], view.depth)
+    assert ours < 0.8 * error(cv2.resize(nearest_fill(*reading)[0], (512, 384)), view.depth)
     larger = infer(small, cv2.resize(view.image, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC), *reading)["depth"]
-    assert error(larger[1::3, 1::3], view.depth) < 1.03 * error(infer(small, view.image, *reading)["depth"], view.depth)
+    assert error(larger[1::3, 1::3], view.depth) < 1.03 * ours
 
 
 def test_it_is_blind_to_scale(view):

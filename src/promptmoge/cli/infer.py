@@ -46,8 +46,6 @@ class Infer(CaptureCommand):
     """The confidence map: 0/1/2 or 0/127/255."""
     intrinsics: str | None = None
     """fx,fy,cx,cy in the photo's pixels. By default from EXIF, else assumed or estimated."""
-    depth_unit: float | None = None
-    """Metres per stored depth value. By default integers are millimetres and floats are metres."""
     steps: int = 1
     """Refinement steps, for L, A and B."""
     tokens: int = 1200
@@ -62,7 +60,7 @@ class Infer(CaptureCommand):
     def run(self) -> None:
         if self.image and not (self.captures or self.poses):
             self._run_frame(self.image)
-        elif self.captures and not any((self.image, self.depth, self.conf, self.intrinsics, self.depth_unit)):
+        elif self.captures and not any((self.image, self.depth, self.conf, self.intrinsics)):
             self._run_captures()
         else:
             raise InputError("give either scans, or --image with its --depth, --conf and --intrinsics")
@@ -72,8 +70,6 @@ class Infer(CaptureCommand):
         from promptmoge.io.loose_files import read_frame
         from promptmoge.io.tables import read_table
 
-        if self.depth_unit is not None and not self.depth_unit > 0:
-            raise InputError("--depth-unit must be above 0")
         camera = None if self.intrinsics is None else pinhole(*_four_numbers(self.intrinsics))
         frame = read_frame(image, self.depth, self.conf, camera, depth_unit=self.depth_unit)
         table = read_table(self.calibration) if self.calibration else None

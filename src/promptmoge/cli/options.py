@@ -51,6 +51,8 @@ class ModelCommand:
 class CaptureCommand(ModelCommand):
     poses: Path | None = None
     """Poses to use instead of the app's: a cameras.json, or a TUM trajectory."""
+    depth_unit: float | None = None
+    """Metres per stored value of loose depth files. By default integers are millimetres and floats are metres."""
     calibration: str | None = None
     """The device's table: a JSON file, arkitscenes for the report's, or none. By default the capture's own, if any."""
 
@@ -60,7 +62,7 @@ class CaptureCommand(ModelCommand):
         from promptmoge.io.captures.detect import open_capture
         from promptmoge.io.tables import read_table
 
-        capture = open_capture(path, self.poses)
+        capture = open_capture(path, self.poses, self.depth_unit)
         if self.calibration:
             capture = replace(capture, calibration=read_table(self.calibration))
         notes = capture.notes + ["calibration table applied"] * (capture.calibration is not None)

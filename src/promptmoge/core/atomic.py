@@ -15,7 +15,11 @@ def staged(folder: Path) -> Iterator[Path]:
     anchor = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not anchor.is_dir():
         raise InputError(f"{anchor}: is a file, but the output must be a folder")
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=anchor) as scratch:
+    try:
+        temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=anchor)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there: {error.strerror}") from error
+    with temporary as scratch:
         yield Path(scratch)
         moves = {path: folder / path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()}
         if blocked := [target for target in moves.values() if target.is_dir()]:

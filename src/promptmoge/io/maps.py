@@ -82,6 +82,8 @@ def _decode(file: IO[bytes], what: str) -> np.ndarray:
 def read_depth(path: Source, unit: float | None = None) -> np.ndarray:
     """[h, w] metres, 0 where there is no reading. `unit` is metres per stored value; by default integers are
     millimetres and floats are metres."""
+    if unit is not None and not unit > 0:
+        raise InputError("the depth's unit must be above 0")
     with reading(path, "depth") as file:
         stored = _decode(file, "depth")
         if stored.dtype.itemsize == 1:

@@ -9,7 +9,7 @@ from promptmoge.core.errors import InputError
 from promptmoge.core.extras import needs_extra
 from promptmoge.io.reading import reading
 
-with needs_extra("room"):
+with needs_extra("all"):
     import trimesh
 
 

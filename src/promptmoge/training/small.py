@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.small.layers import compose
-from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.models.small.network import SmallConfig, SmallModel, can_split
 from promptmoge.models.store import read_model, save_model
 from promptmoge.simulation.textures import find_photos
 from promptmoge.training.recipes import Small
@@ -57,7 +57,7 @@ class SmallTask:
     def _error(self, batch: Batch) -> Tensor:
         photo, depth, confidence, log_truth, _ = (tensor.to(self.device) for tensor in batch)
         with computing_in(self.precision, self.device):
-            layers = self.model.layers(photo, depth, confidence)
+            layers = self.model.layers(photo, depth, confidence, can_split(photo.shape[2:], depth.shape[2:]))
         stride = photo.shape[-1] // log_truth.shape[-1]
         return compose(layers, photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth
 

@@ -54,10 +54,11 @@ def _search(root: Folder) -> list[Found]:
     return [(folder, read) for folder, read in inner if read is not plain.read] or inner
 
 
-def open_capture(path: str | Path, poses: str | Path | None = None) -> Capture:
+def open_capture(path: str | Path, poses: str | Path | None = None, depth_unit: float | None = None) -> Capture:
     """Opens a scan: a folder or a zip, however it is nested, from any app that docs/captures.md lists.
 
     `poses` replaces the app's own: a `cameras.json` as `promptmoge infer` writes it, or a TUM trajectory.
+    `depth_unit` is the metres per stored value in a plain folder whose depth is not millimetres or metres.
     """
     path = Path(path)
     if path.suffix.lower() in _PICTURES_AND_VIDEOS and path.is_file():
@@ -67,7 +68,9 @@ def open_capture(path: str | Path, poses: str | Path | None = None) -> Capture:
         raise InputError(
             f"{path}: holds {len(others) + 1} scans, such as {folder} and {others[0][0]}; open one of them"
         )
-    capture = replace(read(folder), source=str(path))
+    if depth_unit is not None and read is not plain.read:
+        raise InputError(f"{path}: this app's format fixes the depth's unit, so none may be given")
+    capture = replace(read(folder) if depth_unit is None else plain.read(folder, depth_unit), source=str(path))
     if not len(capture):
         reasons = "".join(f"; {note}" for note in capture.notes if note.startswith("skipped"))
         raise InputError(

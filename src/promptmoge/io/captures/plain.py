@@ -21,9 +21,9 @@ _ROLES = {
     "truth": {"truth", "gt"},
     "depth": {"depth", "depths", "lidar"},
     "other": {"mask", "masks", "normal", "normals", "preview", "label", "labels"},
-    "photo": {"rgb", "color", "colour", "image", "images", "img", "photo", "photos"},
 }
-_FILLER = {"frame", "frames", "map", "maps", "arkit", "mm"}.union(*_ROLES.values())
+_COLOUR = {"rgb", "color", "colour", "photo", "photos"}
+_FILLER = {"frame", "frames", "image", "images", "img", "map", "maps", "arkit", "mm"}.union(_COLOUR, *_ROLES.values())
 _TIME = re.compile(r"\d+\.\d+")
 _SAME_MOMENT = 0.02  # seconds
 Key = tuple[str, ...]
@@ -39,15 +39,18 @@ def _words(text: str) -> list[str]:
 def _classify(root: Folder) -> dict[str, dict[Key, File]]:
     found: dict[str, dict[Key, File]] = defaultdict(dict)
     for folder in root.walk():
+        if folder is not root and _ROLES["other"].intersection(_words(folder.path.name)):
+            continue
         parents = _words(str(folder.path.relative_to(root.path)))
         for name, file in folder.files.items():
             is_photo, is_map = (re.search(suffix + "$", name) for suffix in (streams.PHOTOS, streams.MAPS))
-            # The file's own name speaks first, then the folder it is in.
-            places = (_words(file.stem), _words(folder.path.name) if folder is not root else [])
-            named = [role for words in places for role, marks in _ROLES.items() if marks.intersection(words)]
-            role = next((role for role in named if role != "photo"), "photo" if is_photo else "depth")
+            words = _words(file.stem)
+            # The folder's name speaks for a file that could be a map and does not call itself a colour picture.
+            hints = _words(folder.path.name) if folder is not root and is_map and _COLOUR.isdisjoint(words) else []
+            named = (role for place in (words, hints) for role, marks in _ROLES.items() if marks.intersection(place))
+            role = next(named, "photo" if is_photo else "depth")
             if role != "other" and (is_photo if role == "photo" else is_map):
-                key = tuple(word for word in parents + places[0] if word not in _FILLER)
+                key = tuple(word for word in parents + words if word not in _FILLER)
                 if (twin := found[role].setdefault(key, file)) is not file:
                     raise InputError(f"{file}: this and {twin} are both the {role} of one frame; keep one")
     return found
@@ -81,7 +84,7 @@ def _side_information(folder: Folder) -> tuple[np.ndarray | None, float | None]:
     return None, None
 
 
-def read(root: Folder) -> Capture:
+def read(root: Folder, depth_unit: float | None = None) -> Capture:
     while len(root.folders) == 1 and not root.files:  # a wrapper around the real folder
         (root,) = root.folders.values()
     found = _classify(root)
@@ -100,7 +103,7 @@ def read(root: Folder) -> Capture:
         record = Record(
             name=name,
             photo=streams.photo_loader(photos.get(key)),
-            depth=partial(read_depth, depth),
+            depth=partial(read_depth, depth, depth_unit),
             confidence=streams.confidence_loader(confidences.get(key)),
             intrinsics=shared_camera if camera is None else camera,
             timestamp=_time(key),

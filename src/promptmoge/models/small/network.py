@@ -28,8 +28,8 @@ class SmallConfig:
     """Channels at twice the sensor's grid, at the grid, and at each halving of it."""
 
 
-def splits_cells(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
-    """Whether S works on twice the sensor's grid: when the photo is far finer, and it costs no more than a phone's."""
+def can_split(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
+    """Whether S may work on twice the sensor's grid: the photo is far finer, and it costs no more than a phone's."""
     return photo[1] >= 11 * sensor[1] and 4 * sensor[0] * sensor[1] <= _PHONE_CELLS
 
 
@@ -65,16 +65,17 @@ class SmallModel(nn.Module):
         self.outliner = Outliner(fine)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, photo: Tensor, depth: Tensor, confidence: Tensor) -> Tensor:
+    def forward(self, photo: Tensor, depth: Tensor, confidence: Tensor, split: bool = False) -> Tensor:
         """Log metres [B, 1, H, W] from a [B, 3, H, W] uint8 photo and [B, 1, h, w] metres (0 = none) and 0/1/2."""
-        return compose(self.layers(photo, depth, confidence), photo)
+        return compose(self.layers(photo, depth, confidence, split), photo)
 
-    def layers(self, photo: Tensor, depth: Tensor, confidence: Tensor) -> Layers:
+    def layers(self, photo: Tensor, depth: Tensor, confidence: Tensor, split: bool) -> Layers:
+        """With `split`, each sensor cell counts as four, so outlines are found at twice the resolution."""
         valid = (depth > 0).float()
         typical = (depth.mean((2, 3), keepdim=True) / valid.mean((2, 3), keepdim=True)).log()
         measured = valid * (depth.clamp(min=1e-4).log() - typical)
         readings, quality = torch.cat([measured, valid], 1), torch.cat([valid, valid * confidence / 2], 1)
-        if split := splits_cells(photo.shape[-2:], depth.shape[-2:]):
+        if split:
             quality = F.interpolate(quality, scale_factor=2.0)
             (total, weight), valid = cues.double(readings, quality).split(1, 1), quality[:, :1]
             measured = valid * total / weight.clamp(min=0.5)
