@@ -27,7 +27,7 @@ def test_fuse_measures_the_room_with_y_up(room, tour, tmp_path, capsys, app):
         capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb", "--voxel", 0.03, "--calibration", "none"
     )
     length, width, ceiling = map(float, re.search(r"Size: (\S+) x (\S+) m.*Ceiling height: (\S+) m", said).groups())
-    np.testing.assert_allclose([width, length], np.sort(np.ptp(room.eyes, axis=0)[::2] + 0.8), atol=0.15)
+    np.testing.assert_allclose([width, length], np.sort(np.ptp(room.eyes, axis=0)[::2] + 0.8), atol=0.05)
     assert ceiling == pytest.approx(ceiling_of(room), abs=0.015)
     assert ("Levelled from the floor" in said) == (app != "arkitscenes")
     vertices, _, colours = read_mesh(tmp_path / "room.glb")

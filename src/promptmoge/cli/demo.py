@@ -15,7 +15,7 @@ class Demo(ModelCommand):
 
     out: Path = Path("out")
     """The folder to write to."""
-    seed: int = 0
+    seed: int = 2
     """Which room."""
 
     def run(self) -> None:

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from promptmoge.io.meshes import trimesh
 
+_STRAYS = 0.005
 _SLICE = 0.02  # metres
 _LEAST_AREA = 0.4  # square metres of floor or ceiling
 _LOWEST_CEILING = 1.9  # anything lower is the underside of furniture
@@ -36,6 +36,18 @@ def _lowest_plane(heights: np.ndarray, areas: np.ndarray) -> float | None:
     return float(np.median(heights[np.abs(slices - peak) <= 1]))
 
 
+def _extent(coordinates: np.ndarray) -> np.ndarray:
+    """Along the last axis, without the outermost points, which are strays or the far side of a wall's noise."""
+    return np.ptp(np.quantile(coordinates, (_STRAYS, 1 - _STRAYS), axis=-1), axis=0)
+
+
+def _plan(points: np.ndarray) -> list[float]:
+    """The sides of the smallest rectangle around [N, 2] points, shorter first."""
+    angles = np.radians(np.arange(0, 180, 0.25))
+    sides = _extent(np.column_stack([np.cos(angles), np.sin(angles)]) @ points.T).reshape(2, -1)
+    return sorted(sides[:, sides.prod(0).argmin()].tolist())
+
+
 def measure(mesh: trimesh.Trimesh) -> Dimensions:
     vertices = np.asarray(mesh.vertices, np.float32)
     first, second, third = (vertices[corner] for corner in mesh.faces.T)
@@ -45,5 +57,6 @@ def measure(mesh: trimesh.Trimesh) -> Dimensions:
         _lowest_plane(s * heights[facing], areas[facing]) for s in (1, -1) for facing in [s * upward > 0.9 * areas]
     )
     ceiling = None if floor is None or top is None or -top - floor < _LOWEST_CEILING else -top - floor
-    width, length = sorted(cv2.minAreaRect(np.ascontiguousarray(vertices[:, ::2]))[1])
-    return Dimensions(length, width, float(np.ptp(vertices[:, 1])), ceiling)
+    sample = vertices[np.random.default_rng(0).integers(len(vertices), size=10_000)]
+    width, length = _plan(sample[:, ::2])
+    return Dimensions(length, width, float(_extent(sample[:, 1])), ceiling)

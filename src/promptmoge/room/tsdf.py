@@ -20,7 +20,7 @@ MAX_BLOCKS = 500_000  # about 10 GB with the mesh; a large flat at 1 cm takes a 
 _BLOCK = 8
 _BAND = 3.0  # voxels on either side of a surface
 _WELL_SEEN = 0.05  # a voxel with this much weight from photos takes nothing from depth-only frames
-_SEEN_THROUGH = 0.07  # a view that misses a thin leg must not outvote one that has it
+_SEEN_THROUGH = 0.04  # a view that misses a thin leg must not outvote one that has it
 _GREY = 150.0
 
 

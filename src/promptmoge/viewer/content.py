@@ -97,7 +97,7 @@ def of_mesh(path: Path) -> Content:
     extent = float(np.linalg.norm(high - low))
     # Our clouds are in a camera's axes, and our meshes have +Y up.
     up, eye = (
-        (np.array([0, 1.0, 0]), centre + extent * np.array([0.3, 0.5, 0.45]))
+        (np.array([0, 1.0, 0]), centre + extent * np.array([0.35, 0.65, 0.55]))
         if len(faces)
         else (np.array([0, -1.0, 0]), np.zeros(3))
     )

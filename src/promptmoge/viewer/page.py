@@ -25,7 +25,7 @@ class Page:
         server.gui.configure_theme(show_share_button=False, show_logo=False, control_layout="fixed")
         server.scene.set_up_direction(tuple(self._shown.up))
         server.scene.configure_default_lights(enabled=False, cast_shadow=False)
-        server.scene.add_light_ambient("/light", intensity=2.0)
+        server.scene.add_light_ambient("/light", intensity=np.pi)
         camera = server.initial_camera
         camera.position, camera.look_at, camera.up, camera.fov = (
             self._shown.eye,
