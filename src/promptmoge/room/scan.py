@@ -108,8 +108,9 @@ def process(
     for name, thumbnail in zip(thumbnails, maps, strict=True):
         meter.add(name, thumbnail)
     up, levelling = _up(capture, maps)
+    turn = turn_to_y_up(up)
     return Scan(
-        poses={name: turn_to_y_up(up) @ thumbnail.pose for name, thumbnail in zip(thumbnails, maps, strict=True)},
+        poses={name: turn @ thumbnail.pose for name, thumbnail in zip(thumbnails, maps, strict=True)},
         typical_depth=float(np.median([np.median(thumbnail.depth[thumbnail.depth > 0]) for thumbnail in maps])),
         notes=[*notes, meter.result().describe(), *levelling],
     )
