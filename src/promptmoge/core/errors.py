@@ -11,3 +11,9 @@ class FitError(InputError):
 
 class CheckpointError(InputError, RuntimeError):
     """Weights that cannot be had or do not fit. Also a `RuntimeError`, which is what the published package raises."""
+
+
+def refuse_newer(stored: int, known: int, path: object = None) -> None:
+    """Every stored format has a version. `path` names the file, where the caller's reader does not."""
+    if stored > known:
+        raise InputError(f"{f'{path}: ' if path else ''}saved by a newer promptmoge; upgrade to open it")

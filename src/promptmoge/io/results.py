@@ -11,7 +11,7 @@ import torch
 
 from promptmoge.core.atomic import staged
 from promptmoge.core.camera import pinhole, rescale
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import refuse_newer
 from promptmoge.core.frame import Frame
 from promptmoge.core.geometry import on_surface
 from promptmoge.inference.prediction import Prediction
@@ -84,8 +84,7 @@ def read_result(folder: Path) -> tuple[Frame, np.ndarray]:
     """The frame, with its photo made smaller, and the result's depth."""
     depth_file, *_, inputs_file, record_file = (folder / name for name in FILES)
     with reading_json(record_file, "result") as record:
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError("saved by a newer promptmoge; upgrade to open it")
+        refuse_newer(record["format_version"], FORMAT_VERSION)
         camera, source = pinhole(**record["intrinsics"]), record["intrinsics_source"]
     with reading(depth_file, "depth") as file:
         depth = np.load(file)

@@ -7,7 +7,7 @@ import numpy as np
 
 from promptmoge.core.atomic import staged
 from promptmoge.core.calibration import ARKITSCENES_TABLE, CalibrationTable, calibrate
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import refuse_newer
 from promptmoge.io.reading import reading_json
 
 FORMAT_VERSION = 1
@@ -19,8 +19,7 @@ def read_table(source: str) -> CalibrationTable | None:
         return ARKITSCENES_TABLE if source.lower() == "arkitscenes" else None
     with reading_json(Path(source), "calibration table") as table:
         calibrate(np.ones(1), table)  # so that a malformed table's error names this file
-        if table.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-            raise InputError("saved by a newer promptmoge; upgrade to open it")
+        refuse_newer(table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         return table
 
 

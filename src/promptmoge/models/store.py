@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from promptmoge.core.atomic import staged
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import InputError, refuse_newer
 from promptmoge.models.small.network import SmallConfig, SmallModel
 
 FORMAT_VERSION = 1
@@ -36,8 +36,7 @@ def read_model(path: Path) -> SmallModel:
             tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError, KeyError) as error:
         raise InputError(f"{path}: not a model saved by promptmoge ({error})") from error
-    if description["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path}: saved by a newer promptmoge; upgrade to open it")
+    refuse_newer(description["format_version"], FORMAT_VERSION, path)
     with torch.random.fork_rng(devices=[]):
         model = SmallModel(SmallConfig(widths=tuple(description["config"]["widths"])))
     model.load_state_dict(tensors)

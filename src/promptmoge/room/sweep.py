@@ -14,7 +14,7 @@ from PIL import Image
 
 from promptmoge.core.atomic import staged
 from promptmoge.core.capture import Capture
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import InputError, refuse_newer
 from promptmoge.core.frame import Frame
 from promptmoge.inference.loading import Model
 from promptmoge.inference.prediction import Prediction
@@ -50,8 +50,7 @@ def _identity(model: Model, capture: Capture, options: Mapping[str, Any]) -> dic
 def _claim(folder: Path, identity: dict[str, Any]) -> None:
     if (folder / RUN_FILE).exists():
         with reading_json(folder / RUN_FILE, "run") as run:
-            if run["format_version"] > FORMAT_VERSION:
-                raise InputError("saved by a newer promptmoge; upgrade to go on with it")
+            refuse_newer(run["format_version"], FORMAT_VERSION)
             if changed := [name for name, value in identity.items() if run["identity"].get(name) != value]:
                 raise InputError(f"this folder was made with another {changed[0]}; choose another --out")
         for leftover in folder.glob(".partial-*"):

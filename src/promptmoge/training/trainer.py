@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from promptmoge.core.atomic import staged
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import InputError, refuse_newer
 from promptmoge.training.recipes import Recipe
 
 CHECKPOINT_VERSION = 1
@@ -55,8 +55,7 @@ def _read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
         version, stored = checkpoint["format_version"], checkpoint["recipe"]
     except Exception as error:  # torch.load has no error type of its own
         raise InputError(f"{path}: not a readable training checkpoint") from error
-    if version > CHECKPOINT_VERSION:
-        raise InputError(f"{path}: saved by a newer promptmoge; upgrade to resume it")
+    refuse_newer(version, CHECKPOINT_VERSION, path)
     for name, value in stored.items():
         if name not in _FREE_TO_CHANGE and settings.get(name) != value:
             raise InputError(f"{path}: that run has {name} = {value}; repeat its options, or choose another folder")

@@ -10,7 +10,7 @@ import numpy as np
 
 from promptmoge.core.capture import Capture, Record
 from promptmoge.core.checks import check_pose
-from promptmoge.core.errors import InputError
+from promptmoge.core.errors import InputError, refuse_newer
 from promptmoge.core.poses import pose_at
 from promptmoge.io.captures.text import quaternion_pose, read_matrix
 from promptmoge.io.reading import Source, reading_json
@@ -56,8 +56,7 @@ def _with_entry(record: Record, entry: dict[str, Any]) -> Record:
 def with_cameras(capture: Capture, path: Source) -> Capture:
     """The capture with the file's cameras, by name. Frames that it lacks lose their pose: two worlds never mix."""
     with reading_json(path, "camera list") as content:
-        if content.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-            raise InputError("saved by a newer promptmoge; upgrade to open it")
+        refuse_newer(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         entries = {entry["name"].lower(): entry for entry in content["frames"]}
         if not any(record.name.lower() in entries for record in capture.records):
             raise InputError(f"names none of the capture's frames, such as {capture.records[0].name}")
