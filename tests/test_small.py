@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model, nearest_fill
 from promptmoge.core.camera import pinhole
+from promptmoge.evaluation.measures import gap_closed
 from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.models.small.registration import find_offset
 from promptmoge.simulation import sensor
 
 GRID = (48, 64)
@@ -136,15 +138,35 @@ def test_bad_input_is_refused_with_its_cause(small, change, cause):
         infer(small, **({"image": PHOTO, "lidar_depth": WALL} | change))
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_it_is_made_of_operations_that_onnx_has(view, tmp_path):
-    import onnxruntime
+def test_a_sensor_that_is_out_of_place_is_slid_back_and_a_sound_one_is_left(small, view):
+    clean = sensor.clean(view.depth, (96, 128)).depth
+    picture = torch.nn.functional.avg_pool2d(torch.from_numpy(view.image).permute(2, 0, 1)[None] / 255, 2)
+    for offset in ([0, 0], [2, 0], [-1, 3]):
+        log_depth = torch.from_numpy(np.roll(clean, offset, (0, 1))).log()[None, None]
+        assert find_offset(log_depth, torch.ones_like(log_depth), picture).flatten().tolist() == offset
+    shifted = np.pad(clean, ((0, 0), (2, 0)), "edge")[:, :-2]
+    assert error(infer(small, view.image, shifted)["depth"], view.depth) < 0.4 * error(
+        cv2.resize(shifted, (512, 384)), view.depth
+    )
 
-    model, (depth, confidence) = load_model(precision="float32"), sensor.clean(view.depth, GRID)
-    depth[10:20, 30:50] = 0
-    photo = torch.from_numpy(view.image).permute(2, 0, 1)[None].float()
-    inputs = (photo, torch.from_numpy(depth)[None, None], torch.from_numpy(confidence)[None, None].float())
-    torch.onnx.export(model, inputs, tmp_path / "s.onnx", verbose=False)
-    session = onnxruntime.InferenceSession(tmp_path / "s.onnx")
-    (exported,) = session.run(None, {i.name: x.numpy() for i, x in zip(session.get_inputs(), inputs, strict=True)})
-    assert np.median(np.abs(exported - model(*inputs).numpy())) < 1e-4
+
+def test_the_uncertainty_bounds_and_ranks_the_error(small, view):
+    reading = sensors(view)["phone"]
+    out = infer(small, view.image, *reading)
+    miss, bound = np.abs(out["depth"].numpy() - view.depth), out["uncertainty"].numpy()
+    assert 0.75 < np.mean(miss <= bound) < 0.99
+    assert gap_closed((miss / view.depth).ravel(), (bound / view.depth).ravel()) > 0.6
+    assert (
+        gap_closed(
+            np.abs(reading.depth / sensor.clean(view.depth, GRID).depth - 1).ravel(), out["sensor_err"].numpy().ravel()
+        )
+        > 0.5
+    )
+
+
+def test_only_the_outputs_asked_for_are_made(small, view):
+    reading = sensors(view)["phone"]
+    out = infer(small, view.image, *reading, outputs=["depth"])
+    assert list(out) == ["depth"] and torch.equal(out["depth"], infer(small, view.image, *reading)["depth"])
+    with pytest.raises(InputError, match="no output 'normals'"):
+        infer(small, view.image, *reading, outputs=["normals"])

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from promptmoge.models.moge.dinov2 import load_dinov2_small
 from promptmoge.models.moge.packed import HeadwiseAttention
 from promptmoge.models.moge.vit import VisionTransformer
 
@@ -19,16 +20,7 @@ def theirs():
 
 @pytest.fixture
 def ours(theirs):
-    vit = VisionTransformer(384, 12)
-    vit.patch_embed, vit.norm = theirs.embeddings.patch_embeddings.projection, theirs.layernorm
-    vit.cls_token, vit.pos_embed = theirs.embeddings.cls_token, theirs.embeddings.position_embeddings
-    for block, layer in zip(vit.blocks, theirs.encoder.layer, strict=True):
-        query, key, value, out = (m for m in layer.attention.modules() if isinstance(m, torch.nn.Linear))
-        block.qkv.weight.data = torch.cat([query.weight, key.weight, value.weight])
-        block.qkv.bias.data = torch.cat([query.bias, key.bias, value.bias])
-        block.norm1, block.norm2 = layer.norm1, layer.norm2
-        block.attention_out[0], block.attention_out[1].gamma = out, layer.layer_scale1.lambda1
-        block.mlp[0], block.mlp[2], block.mlp[3].gamma = layer.mlp.fc1, layer.mlp.fc2, layer.layer_scale2.lambda1
+    load_dinov2_small(vit := VisionTransformer(384, 12))
     return vit
 
 

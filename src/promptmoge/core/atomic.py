@@ -8,13 +8,18 @@ from pathlib import Path
 from promptmoge.core.errors import InputError
 
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` only if the block succeeds. Other files there stay."""
-    # The nearest existing ancestor is on the same file system, where a move is atomic.
+def require_folder(folder: Path) -> Path:
+    """The folder, or its nearest ancestor that exists. Long jobs call this first, so as not to fail at the end."""
     anchor = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not anchor.is_dir():
         raise InputError(f"{anchor}: is a file, but the output must be a folder")
+    return anchor
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` only if the block succeeds. Other files there stay."""
+    anchor = require_folder(folder)  # on the same file system, where a move is atomic
     try:
         temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=anchor)
     except OSError as error:

@@ -19,14 +19,15 @@ class Attached(NamedTuple):
     gauge: Tensor  # [B, 6]
 
 
-def _on_grid_of(sensor: Tensor, x: Tensor) -> Tensor:
+def on_grid_of(sensor: Tensor, x: Tensor) -> Tensor:
+    """The means of `x` over the sensor's cells."""
     # Apple's GPUs pool only by whole factors.
     return F.interpolate((x.cpu() if x.is_mps else x).float(), sensor.shape[-2:], mode="area").to(x.device)
 
 
 def fit_to_sensor(relative: Tensor, mask: Tensor, sensor: Tensor, confidence: Tensor) -> Fit:
     """Fits [B, 1, H, W] depth on the [B, 1, h, w] sensor's own grid, over confident cells that the mask covers."""
-    pooled, covered = _on_grid_of(sensor, relative), _on_grid_of(sensor, mask)
+    pooled, covered = on_grid_of(sensor, relative), on_grid_of(sensor, mask)
     return trimmed_fit(pooled, sensor, is_confident(sensor, confidence) & (pooled > 0) & (covered > 0.99))
 
 
@@ -52,7 +53,7 @@ def attach(relative: Tensor, mask: Tensor, sensor: Tensor, confidence: Tensor, g
     mask = mask & (depth > 0) & depth.isfinite()
     if gauge_degree <= 0:
         return Attached(depth, mask, fit, depth.new_zeros(len(depth), 6))
-    total, cover = _on_grid_of(sensor, torch.where(mask, depth, 0.0)), _on_grid_of(sensor, mask)
+    total, cover = on_grid_of(sensor, torch.where(mask, depth, 0.0)), on_grid_of(sensor, mask)
     gauge = fit_gauge(
         total / cover.clamp(min=0.5), sensor, is_confident(sensor, confidence) & (cover > 0.5), gauge_degree
     )

@@ -10,7 +10,7 @@ MAX_PIXELS = 110_000_000
 LIDAR_APPS = "Stray Scanner, Record3D, Polycam (raw data) and 3D Scanner App record real LiDAR"
 _ASPECT_TOLERANCE = 0.02
 _MEDIAN_METRES = (0.03, 150.0)  # millimetres read as metres land above this range, and the reverse below it
-_READING_METRES = (1e-3, 1e3)  # anything else is an app's code for "nothing here"
+READING_METRES = (1e-3, 1e3)  # anything else is an app's code for "nothing here"
 _FEWEST_READINGS = 32
 
 
@@ -60,7 +60,7 @@ def check_depth(depth: Any) -> np.ndarray:
         raise InputError(f"implausible units: the median depth would be {median:.4g} metres{hint}")
     if len(readings) and readings.max() == 1 and readings.min() < 0.01:
         raise InputError(f"implausible units: the depth runs from 0 to exactly 1, so it is relative; {LIDAR_APPS}")
-    usable = (depth >= _READING_METRES[0]) & (depth <= _READING_METRES[1])
+    usable = (depth >= READING_METRES[0]) & (depth <= READING_METRES[1])
     if (count := np.count_nonzero(usable)) < min(_FEWEST_READINGS, depth.size / 2):
         raise InputError(f"the depth has {f'only {count}' if count else 'no'} usable readings")
     return np.where(usable, depth, 0).astype(np.float32, order="C")

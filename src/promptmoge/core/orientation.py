@@ -43,3 +43,8 @@ class Orientation(NamedTuple):
             fx, fy, cx, cy = fy, fx, cy, cx
         height, width = self.size(stored_size)
         return pinhole(fx, fy, width - cx if self.flip_columns else cx, height - cy if self.flip_rows else cy)
+
+    def pose(self, pose: np.ndarray) -> np.ndarray:
+        """The turned camera's pose."""
+        signs = (-1 if self.flip_columns else 1, -1 if self.flip_rows else 1, 1, 1)
+        return pose[:, [1, 0, 2, 3] if self.transpose else [0, 1, 2, 3]] * signs

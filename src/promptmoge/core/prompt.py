@@ -29,6 +29,12 @@ def is_confident(depth: Tensor, confidence: Tensor) -> Tensor:
     return has_reading(depth) & (confidence >= 2)
 
 
+def uncertainty(depth: Tensor, confidence: Tensor) -> Tensor:
+    """0 for a confident reading within 3 m, rising to 1 with doubt or at 5 m."""
+    far = ((depth - _RELIABLE_METRES) / (_UNRELIABLE_METRES - _RELIABLE_METRES)).clamp(0, 1)
+    return 1 - (confidence / 2).clamp(0, 1) * (1 - far)
+
+
 def prompt_channels(depth: Tensor, confidence: Tensor) -> Tensor:
     """[B, 4, h, w]: log depth less its median, validity, confidence and uncertainty, from two [B, 1, h, w] maps."""
     valid, confident = has_reading(depth), is_confident(depth, confidence)
@@ -36,6 +42,4 @@ def prompt_channels(depth: Tensor, confidence: Tensor) -> Tensor:
     reference = torch.where(confident.any(dim=(2, 3), keepdim=True), confident, valid)
     median = masked_median(depth.log().flatten(1), reference.flatten(1))[..., None, None]
     shape = torch.where(valid, (depth.log() - median).clamp(-4, 4), 0.0)
-    trust = valid * (confidence / 2).clamp(0, 1)
-    far = ((depth - _RELIABLE_METRES) / (_UNRELIABLE_METRES - _RELIABLE_METRES)).clamp(0, 1)
-    return torch.cat([shape, valid, trust, 1 - trust * (1 - far)], 1)
+    return torch.cat([shape, valid, valid * (confidence / 2).clamp(0, 1), uncertainty(depth, valid * confidence)], 1)

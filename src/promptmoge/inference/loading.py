@@ -15,7 +15,7 @@ from promptmoge.models.store import WEIGHTS_FILE, read_model
 
 Model = SmallModel | MogeModel
 
-_PACKAGED = Path(__file__).parents[1] / "weights"
+PACKAGED = Path(__file__).parents[1] / "weights"
 _BASE_NAMES = ("MOGE3", "MOGE-3")
 
 
@@ -24,7 +24,7 @@ def _locate(name_or_path: str | Path, base: str | Path | None) -> Path:
     if path.is_file() or (path / WEIGHTS_FILE).is_file():
         return path
     if name == "S":
-        return _PACKAGED
+        return PACKAGED
     if name in MODELS:
         return overlay_file(name)
     if name in _BASE_NAMES:
@@ -41,6 +41,22 @@ def read_published(path: Path, base: str | Path | None = None) -> MogeModel:
     if is_overlay(base_content := read_file(base)):
         raise CheckpointError(f"{base}: is a PromptMoGe overlay, but the base must be MoGe-3's model.pt")
     return build_model(base_content, content, f"{path} on {base}")
+
+
+def read_plain(name_or_path: str | Path, base: str | Path | None = None) -> Model:
+    """A model's plain modules, which can be trained, compressed and converted."""
+    path = _locate(name_or_path, base)
+    if not (path.is_dir() or path.suffix.lower() == ".safetensors"):
+        return read_published(path, base)
+    if not isinstance(model := read_model(path), Model):
+        raise InputError(f"{path}: is a sensor simulator, not a depth model")
+    return model
+
+
+def read_moge(name_or_path: str | Path, base: str | Path | None = None) -> MogeModel:
+    if not isinstance(model := read_plain(name_or_path, base), MogeModel):
+        raise InputError(f"{name_or_path}: is an S model, but this needs one of the report's, such as L")
+    return model
 
 
 def load_model(
@@ -63,11 +79,10 @@ def load_model(
             Neither has yet run on a GPU.
     """
     device = pick_device(device)
-    precision, path = pick_precision(precision, device), _locate(name_or_path, base)
+    precision = pick_precision(precision, device)
     if cuda_kernels and device.type != "cuda":
         raise InputError("cuda_kernels needs a CUDA device")
-    if path.is_dir() or path.suffix.lower() == ".safetensors":
-        small = read_model(path).to(device).eval().requires_grad_(False)
-        small.precision = precision
-        return small
-    return accelerate(read_published(path, base), device, precision, cuda_kernels)
+    if isinstance(model := read_plain(name_or_path, base), MogeModel):
+        return accelerate(model, device, precision, cuda_kernels)
+    model.precision = precision
+    return model.to(device).eval().requires_grad_(False)

@@ -1,6 +1,6 @@
 """`infer`: one photo and its sensor's readings to geometry in metres, with any model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from promptmoge.core.camera import TYPICAL, rescale, typical_phone
 from promptmoge.core.errors import InputError
 from promptmoge.core.prompt import nearest_fill
 from promptmoge.inference.loading import Model
-from promptmoge.inference.prediction import Prediction, Report
+from promptmoge.inference.prediction import OUTPUTS, Prediction, Report
 from promptmoge.inference.small import run_small
 from promptmoge.models.small.network import SmallModel
 
@@ -77,11 +77,15 @@ def infer_batch(
     fill: bool = True,
     calibration_lut: CalibrationTable | None = None,
     intrinsics: Sequence[ArrayLike | None] | None = None,
+    *,
+    outputs: Collection[str] = OUTPUTS,
 ) -> list[Prediction]:
     """`infer` on several frames of one size at once, which keeps a GPU busy. Takes one list for each input."""
     columns = [[None] * len(images) if column is None else column for column in (lidar_depths, lidar_confs, intrinsics)]
     if not len(images) or any(len(column) != len(images) for column in columns):
         raise InputError("a batch needs at least one image, and as many of each other input as it has images")
+    if unknown := sorted(set(outputs) - set(OUTPUTS)):
+        raise InputError(f"there is no output {unknown[0]!r}; choose from {', '.join(OUTPUTS)}")
     frames = [
         _prepare(image, depth, confidence, camera, isinstance(model, SmallModel), fill, calibration_lut)
         for image, depth, confidence, camera in zip(images, *columns, strict=True)
@@ -93,7 +97,7 @@ def infer_batch(
     photo = photo.permute(0, 3, 1, 2)
     if isinstance(model, SmallModel):
         assert depth is not None and confidence is not None and camera is not None
-        batch = run_small(model, photo, depth[:, None], confidence[:, None].float(), camera.float())
+        batch = run_small(model, photo, depth[:, None], confidence[:, None].float(), camera.float(), outputs)
     else:
         batch = model.infer(
             photo.to(model.encoder.image_mean.device).float().div_(255),
@@ -104,6 +108,7 @@ def infer_batch(
             gauge_poly=gauge_poly,
             intrinsics=camera,
         )
+    batch = {name: batch[name] for name in OUTPUTS if name in batch and name in outputs}
     predictions = [Prediction({name: value[number] for name, value in batch.items()}) for number in range(len(frames))]
     for prediction, frame in zip(predictions, frames, strict=True):
         prediction.report = frame.report
@@ -121,6 +126,8 @@ def infer(
     fill: bool = True,
     calibration_lut: CalibrationTable | None = None,
     intrinsics: ArrayLike | None = None,
+    *,
+    outputs: Collection[str] = OUTPUTS,
 ) -> Prediction:
     """Depth, points and normals in metres, at the photo's size. Raises `InputError` on input it cannot use.
 
@@ -137,6 +144,7 @@ def infer(
         calibration_lut: The device's table, with lists `log_depth` and `log_ratio`.
         intrinsics: [3, 3] in the photo's pixels. Without them, S assumes a typical phone's and the
             other models estimate them; `report.intrinsics_source` says which.
+        outputs: The names to return, if the model has them. S saves the time of the others.
     """
     options = (refine_steps, num_tokens, gauge_poly, fill, calibration_lut)
-    return infer_batch(model, [image], [lidar_depth], [lidar_conf], *options, [intrinsics])[0]
+    return infer_batch(model, [image], [lidar_depth], [lidar_conf], *options, [intrinsics], outputs=outputs)[0]

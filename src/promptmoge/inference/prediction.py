@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+OUTPUTS = ("depth", "points", "normal", "mask", "intrinsics", "metric_fit", "uncertainty", "sensor_err")
+MAPS = ("depth", "uncertainty", "intrinsics")  # all that fusion and the viewer need
+
 
 @dataclass
 class Report:
@@ -22,7 +25,9 @@ class Prediction(dict[str, Tensor]):
 
     `depth` [H, W] metres along the optical axis; `points` [H, W, 3] with x right, y down, z forward;
     `normal` [H, W, 3] towards the camera; `mask` [H, W], outside which depth and points are infinite;
-    `intrinsics` [3, 3] divided by the photo's width and height; `metric_fit` (scale, shift).
+    `intrinsics` [3, 3] divided by the photo's width and height; `metric_fit` (scale, shift). Where the model has
+    the heads: `uncertainty` [H, W], the metres that the error stays within on 90 % of pixels, and `sensor_err`, the
+    sensor's expected relative error, on a grid of its own.
     """
 
     report: Report

@@ -1,43 +1,92 @@
 """Our own model folders: `model.safetensors`, which describes itself, and the `recipe.json` that made it."""
 
 import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
+from torch import Tensor
 
 from promptmoge.core.atomic import staged
 from promptmoge.core.errors import InputError, refuse_newer
+from promptmoge.models.moge.config import MogeConfig
+from promptmoge.models.moge.model import MogeModel
+from promptmoge.models.sensor import SensorConfig, SensorModel
 from promptmoge.models.small.network import SmallConfig, SmallModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 RECIPE_FILE = "recipe.json"
+Stored = SmallModel | MogeModel | SensorModel
+T = TypeVar("T", bound=Stored)
+_KINDS = {"small": SmallModel, "moge": MogeModel, "sensor": SensorModel}
 
 
-def save_model(folder: Path, model: SmallModel, recipe: dict[str, Any]) -> None:
-    # float16 halves the file and is finer than the bfloat16 that the weights were trained in.
-    tensors = {name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in model.state_dict().items()}
-    description = {"format_version": FORMAT_VERSION, "kind": "small", "config": asdict(model.config)}
+def save_model(folder: Path, model: Stored, recipe: dict[str, Any]) -> None:
+    kind = next(name for name, cls in _KINDS.items() if isinstance(model, cls))
+    # For S, float16 halves the file and is finer than the bfloat16 that the weights were trained in.
+    dtype = torch.float16 if kind == "small" else None
+    tensors = {name: tensor.to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
+    description = {"format_version": FORMAT_VERSION, "kind": kind, "config": asdict(model.config)}
     with staged(folder) as scratch:
-        (scratch / WEIGHTS_FILE).write_bytes(save(tensors, {"promptmoge": json.dumps(description)}))
         (scratch / RECIPE_FILE).write_text(json.dumps(recipe, indent=2) + "\n")
+        save_file(tensors, scratch / WEIGHTS_FILE, {"promptmoge": json.dumps(description)})
+        shutil.copymode(scratch / RECIPE_FILE, scratch / WEIGHTS_FILE)  # safetensors would keep it from other users
 
 
-def read_model(path: Path) -> SmallModel:
+def _build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
+    kind, config = description["kind"], description["config"]
+    if kind == "small":
+        return small_from({name: tensor.float() for name, tensor in tensors.items()}, tuple(config["widths"]))
+    with torch.device("meta"):
+        model = MogeModel(MogeConfig.from_json(config)) if kind == "moge" else SensorModel(SensorConfig(**config))
+    model.load_state_dict(tensors, assign=True)
+    return model
+
+
+def read_model(path: Path) -> Stored:
     """From a model folder or its weights file."""
     path = path / WEIGHTS_FILE if path.is_dir() else path
     try:
         with safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})["promptmoge"])
-            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError) as error:
-        raise InputError(f"{path}: not a model saved by promptmoge ({error})") from error
-    refuse_newer(description["format_version"], FORMAT_VERSION, path)
-    with torch.random.fork_rng(devices=[]):
-        model = SmallModel(SmallConfig(widths=tuple(description["config"]["widths"])))
-    model.load_state_dict(tensors)
+            refuse_newer(description["format_version"], FORMAT_VERSION, path)
+            return _build(description, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path}: not a model saved by promptmoge ({str(error).splitlines()[0]})") from error
+
+
+def read_record(folder: Path) -> Any:
+    """How a model was made, if its folder says."""
+    return json.loads(path.read_bytes()) if (path := folder / RECIPE_FILE).is_file() else None
+
+
+def read_kind(path: Path, kind: type[T]) -> T:
+    if not isinstance(model := read_model(path), kind):
+        raise InputError(f"{path}: holds a {type(model).__name__}, but a {kind.__name__} is needed here")
     return model
+
+
+def small_from(tensors: dict[str, Tensor], widths: tuple[int, ...]) -> SmallModel:
+    """The S that these weights are for, of any version."""
+    heads = any(name.startswith("errors.") for name in tensors)
+    with torch.random.fork_rng(devices=[]):
+        model = SmallModel(SmallConfig(widths, len(tensors["outliner.review.first.bias"]), heads))
+    model.load_state_dict(tensors if "doubt.weight" in tensors else widen_first_small(tensors, model))
+    return model
+
+
+def widen_first_small(tensors: dict[str, Tensor], model: SmallModel) -> dict[str, Tensor]:
+    """Version 1's weights in today's S. Every part added since is silent at zero, so the depth is the same."""
+    tensors = dict(tensors)
+    for kind in ("weight", "bias"):
+        proposals, corrections = tensors[f"outliner.propose.{kind}"], tensors[f"outliner.correct.{kind}"]
+        unused = torch.zeros_like(proposals[:1])
+        tensors[f"outliner.propose.{kind}"] = torch.cat([proposals, unused])
+        tensors[f"outliner.correct.{kind}"] = torch.cat([corrections[:-2], unused, corrections[-2:], unused])
+    tensors |= {name: torch.cat([t, torch.zeros_like(t[:1])]) for name, t in tensors.items() if "fill_heads" in name}
+    return {name: torch.zeros_like(tensor) for name, tensor in model.state_dict().items()} | tensors

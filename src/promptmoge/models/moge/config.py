@@ -1,7 +1,10 @@
-"""The shapes of a MoGe-3 or PromptMoGe network. The values always come from a checkpoint."""
+"""The shapes of a MoGe-3 or PromptMoGe network. A checkpoint carries its own."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+Resampler = Literal["conv_transpose", "bilinear"]
+SOFT_FLOOR = 0.15  # low confidence is a heuristic, and such readings are often right
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class LadderConfig:
     inputs: tuple[int, ...]
     widths: tuple[int, ...]
     blocks: tuple[int, ...]
-    resamplers: tuple[Literal["conv_transpose", "bilinear"], ...]
+    resamplers: tuple[Resampler, ...]
     outputs: tuple[int | None, ...]
     output_kernel: int = 1
     expansion: int = 1  # of the width inside a residual block
@@ -54,3 +57,33 @@ class MogeConfig:
     refiner: RefinerConfig
     prompt: PromptConfig | None
     token_range: tuple[int, int]
+
+    @staticmethod
+    def from_json(entry: dict[str, Any]) -> "MogeConfig":
+        """The inverse of `dataclasses.asdict` and JSON."""
+
+        def part(kind: Any, values: dict[str, Any]) -> Any:
+            return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()})
+
+        kinds = {"encoder": EncoderConfig, "neck": LadderConfig, "refiner": RefinerConfig, "prompt": PromptConfig}
+        parts = {name: entry[name] and part(kind, entry[name]) for name, kind in kinds.items()}
+        heads = {name: part(LadderConfig, head) for name, head in entry["heads"].items()}
+        return part(MogeConfig, entry | parts | {"heads": heads})
+
+
+def first_pyramid(levels: int) -> tuple[int, ...]:
+    """L's pyramid, which is widest where it is finest."""
+    return tuple(16 << level for level in range(levels))
+
+
+def sensor_error_head(
+    neck: LadderConfig, levels: int, widths: tuple[int, ...] = (256, 128, 64, 32, 16)
+) -> LadderConfig:
+    doublings: tuple[Resampler, ...] = tuple("conv_transpose" for _ in range(levels - 2))
+    return LadderConfig(
+        inputs=neck.widths[:levels],
+        widths=widths[:levels],
+        blocks=(0, 1, 1, 1, 0)[:levels],
+        resamplers=(*doublings, "bilinear"),
+        outputs=(None,) * (levels - 1) + (1,),
+    )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _LARGEST = 127
+_PERCENTILE, _SAMPLES = 0.9995, 2**18
 
 
 def step_size(clip: Tensor) -> Tensor:
@@ -26,7 +27,10 @@ def simulate(x: Tensor, step: Tensor) -> Tensor:
 
 
 class InputRange(nn.Module):
-    """The magnitude at which a layer's input saturates. Running a layer never changes it."""
+    """The magnitude at which a layer's input saturates. It changes only while `watching` is set.
+
+    Otherwise a later run that merely used a frozen refiner would move its ranges, and silently spoil it.
+    """
 
     clip: Tensor
     observed: Tensor
@@ -35,3 +39,11 @@ class InputRange(nn.Module):
         super().__init__()
         self.register_buffer("clip", torch.ones(()))
         self.register_buffer("observed", torch.zeros((), dtype=torch.int64))
+        self.watching = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.watching:
+            sample = x.detach().flatten()[:: x.numel() // _SAMPLES | 1].abs().float()  # odd, to visit every channel
+            self.clip.lerp_(sample.quantile(_PERCENTILE), 0.02 if self.observed else 1.0)
+            self.observed += 1
+        return simulate(x, step_size(self.clip))

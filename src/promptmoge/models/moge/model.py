@@ -62,7 +62,12 @@ class MogeModel(MogeNetwork):
 
         with exact_convolutions(self.precision, device):
             maps = self(
-                image, sensor, confidence, num_tokens=num_tokens, refine_steps=refine_steps, use_prompt=use_prompt
+                image,
+                sensor,
+                confidence,
+                num_tokens=self.usual_tokens(num_tokens),
+                refine_steps=refine_steps,
+                use_prompt=use_prompt,
             )
         visible = F.interpolate(maps["mask"], size, mode="bilinear") > 0
 

@@ -1,6 +1,7 @@
 """PromptMoGe's network: image and prompt in, scale-free maps out. Without a prompt path it is MoGe-3."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -25,11 +26,12 @@ def token_grid(tokens: int, aspect: float) -> tuple[int, int]:
 class MogeNetwork(nn.Module):
     precision: Precision = "float32"  # of the stem and the encoder
 
-    def __init__(self, config: MogeConfig) -> None:
+    def __init__(self, config: MogeConfig, encoder: Encoder | None = None) -> None:
+        """A frozen `encoder` may be shared with another model."""
         super().__init__()
         self.config, prompt = config, config.prompt
-        self.encoder = Encoder(config.encoder)
-        self.stem = PromptStem(prompt, config.encoder.width) if prompt else None
+        self.encoder = encoder or Encoder(config.encoder)
+        self.stem = PromptStem(prompt, config.encoder.width) if prompt and prompt.inject_blocks else None
         self.pyramid = (
             PromptPyramid(prompt.pyramid_widths, config.neck.widths) if prompt and prompt.pyramid_widths else None
         )
@@ -42,28 +44,39 @@ class MogeNetwork(nn.Module):
     def decode(self, image: Tensor, prompt: Tensor | None, num_tokens: int) -> dict[str, Tensor]:
         """Everything before the refiner. Its shapes depend only on those of its inputs."""
         aspect = image.shape[-1] / image.shape[-2]
-        rows, columns = grid = token_grid(num_tokens, aspect)
-        sizes = [(rows << level, columns << level) for level in range(len(self.config.neck.widths))]
-        token_injections: dict[int, Tensor] = {}
-        neck_injections: list[Tensor] = []
-        if prompt is not None:
-            prompt = F.interpolate(prompt, (PATCH * rows, PATCH * columns)).contiguous(
-                memory_format=torch.channels_last
-            )
-            neck_injections = self.pyramid(F.interpolate(prompt, sizes[-1])) if self.pyramid else []
+        grid = token_grid(num_tokens, aspect)
+        stem_prompt, neck_prompt = (None, None) if prompt is None else self.resize_prompt(prompt, grid)
+        neck_injections = self.pyramid(neck_prompt) if self.pyramid and prompt is not None else []
         with computing_in(self.precision, image.device):
-            if prompt is not None and self.stem is not None:
-                token_injections = self.stem(prompt)
+            token_injections = self.stem(stem_prompt) if self.stem and prompt is not None else {}
             encoded, class_token = self.encoder(image, grid, token_injections)
+        return self.read_out(encoded, neck_injections, aspect, prompt is not None) | {
+            "metric_scale": self.scale_head(class_token)[:, 0].exp()
+        }
+
+    def resize_prompt(self, prompt: Tensor, grid: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        """For the stem, and from that for the pyramid."""
+        prompt = F.interpolate(prompt, [PATCH * side for side in grid]).contiguous(memory_format=torch.channels_last)
+        return prompt, F.interpolate(prompt, self.level_sizes(grid)[-1])
+
+    def level_sizes(self, grid: tuple[int, ...]) -> list[tuple[int, int]]:
+        return [(grid[0] << level, grid[1] << level) for level in range(len(self.config.neck.widths))]
+
+    def read_out(
+        self, encoded: Tensor, injections: Sequence[Tensor], aspect: float, prompted: bool
+    ) -> dict[str, Tensor]:
+        """The neck and the heads, and the refiner's tokens."""
         uv = [
-            image_plane(size, aspect, image.device).expand(len(image), -1, -1, -1).permute(0, 3, 1, 2) for size in sizes
+            image_plane(size, aspect, encoded.device).expand(len(encoded), -1, -1, -1).permute(0, 3, 1, 2)
+            for size in self.level_sizes(encoded.shape[2:])
         ]
         first = torch.cat([encoded, uv[0]], 1).contiguous(memory_format=torch.channels_last)
-        levels = self.neck([first, *uv[1:]], neck_injections)
-        heads = {name: head for name, head in self.heads.items() if prompt is not None or name != "sensor_error"}
-        return {name: head(levels)[-1].float().contiguous() for name, head in heads.items()} | {
+        levels = self.neck([first, *uv[1:]], injections)
+        inputs = dict.fromkeys(self.heads, levels)
+        if inputs.pop("sensor_error", None) and prompted:  # trained attached, it doubles the error in holes
+            inputs["sensor_error"] = [level.detach() for level in levels]
+        return {name: self.heads[name](x)[-1].float().contiguous() for name, x in inputs.items()} | {
             "tokens": self.refiner.tokens(encoded, uv[0]),
-            "metric_scale": self.scale_head(class_token)[:, 0].exp(),
         }
 
     def forward(
@@ -83,11 +96,20 @@ class MogeNetwork(nn.Module):
         """
         readings = None if sensor is None or confidence is None else (sensor, confidence)
         maps = self.decode(image, prompt_channels(*readings) if readings and use_prompt else None, num_tokens)
-        rays, log_depth = maps["points"].split([2, 1], 1)
-        steps, config = [log_depth], self.config.refiner
+        steps = [maps["points"][:, 2:]]
         for _ in range(refine_steps):
-            seen = (
-                sensor_channels(steps[-1], *readings, config.weight_floor) if readings and config.sees_sensor else None
-            )
-            steps.append(steps[-1] + self.refiner(torch.cat([rays, steps[-1]], 1), maps["tokens"], seen))
+            steps.append(steps[-1] + self.correction(maps, steps[-1], readings))
         return maps | {"log_depth": torch.cat(steps, 1)}
+
+    def correction(self, maps: dict[str, Tensor], log_depth: Tensor, readings: tuple[Tensor, Tensor] | None) -> Tensor:
+        """One step of the refiner, from the maps of `decode`."""
+        config = self.config.refiner
+        seen = sensor_channels(log_depth, *readings, config.weight_floor) if readings and config.sees_sensor else None
+        # The fast path has its own types, and simulated int8 must stay exact.
+        with computing_in(self.precision if self.training and not config.int8 else "float32", log_depth.device):
+            return self.refiner(torch.cat([maps["points"][:, :2], log_depth], 1), maps["tokens"], seen).float()
+
+    def usual_tokens(self, wanted: int) -> int:
+        """A model that was trained at one resolution only runs at no more than that."""
+        fewest, most = self.config.token_range
+        return min(wanted, most) if fewest == most else wanted

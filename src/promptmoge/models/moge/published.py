@@ -10,7 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.core.errors import CheckpointError
-from promptmoge.models.moge.config import EncoderConfig, LadderConfig, MogeConfig, PromptConfig, RefinerConfig
+from promptmoge.models.moge.config import (
+    SOFT_FLOOR,
+    EncoderConfig,
+    LadderConfig,
+    MogeConfig,
+    PromptConfig,
+    RefinerConfig,
+    first_pyramid,
+    sensor_error_head,
+)
 from promptmoge.models.moge.model import MogeModel
 
 _BACKBONES = {"dinov2_vits14": (384, 12), "dinov2_vitb14": (768, 12), "dinov2_vitl14": (1024, 24)}
@@ -89,16 +98,6 @@ def _ladder(entry: dict[str, Any]) -> LadderConfig:
     )
 
 
-def _sensor_error_head(neck: LadderConfig, levels: int) -> LadderConfig:
-    return LadderConfig(
-        inputs=neck.widths[:levels],
-        widths=(256, 128, 64, 32, 16)[:levels],
-        blocks=(0, 1, 1, 1, 0)[:levels],
-        resamplers=_per_level("conv_transpose", levels - 2) + _per_level("bilinear", 1),
-        outputs=(None,) * (levels - 1) + (1,),
-    )
-
-
 def _refiner(model: dict[str, Any], options: dict[str, Any], neck_levels: int) -> RefinerConfig:
     entry = model["refiner"]
     widths = tuple(options.get("refiner_channels") or entry["model_channels"])
@@ -112,7 +111,7 @@ def _refiner(model: dict[str, Any], options: dict[str, Any], neck_levels: int) -
         up_blocks=_per_level(entry["decoder_blocks_per_level"], len(widths) - 1),
         bins_per_unit=model.get("refiner_depth_resolution", 256),
         sees_sensor=bool(options.get("refiner_residual")),
-        weight_floor=0.15 if options.get("soft_residual_gate") else 0.0,
+        weight_floor=SOFT_FLOOR if options.get("soft_residual_gate") else 0.0,
         separate_uv=bool(options.get("refiner_uv_fold")),
         int8=bool(options.get("refiner_qat")),
     )
@@ -126,8 +125,8 @@ def parse_config(model: dict[str, Any], lidar_prompt: dict[str, Any] | None) -> 
     (width, blocks), taps, levels = _BACKBONES[encoder["backbone"]], encoder["intermediate_layers"], len(neck.widths)
     heads = {name: _ladder(model[f"{name}_head"]) for name in ("points", "normal", "mask")}
     if options.get("conf_head"):
-        heads["sensor_error"] = _sensor_error_head(neck, options.get("aux_head_levels") or levels)
-    pyramid = tuple(options.get("neck_hidden") or (16 << level for level in range(levels)))
+        heads["sensor_error"] = sensor_error_head(neck, options.get("aux_head_levels") or levels)
+    pyramid = tuple(options.get("neck_hidden") or first_pyramid(levels))
     prompt = PromptConfig(
         options.get("dim_hidden", 256),
         tuple(options.get("inject_blocks", [0])),

@@ -68,7 +68,8 @@ class Refiner(nn.Module):
     def forward(self, points: Tensor, tokens: Tensor, sensor: Tensor | None) -> Tensor:
         """One step's [B, 1, H, W] change in log depth, for [B, 3, H, W] maps of x/z, y/z and log depth."""
         voxels = Voxels.lift(points[:, 2], self.config.bins_per_unit)
-        x, skips = self._embed(points, sensor), []
+        with torch.autocast(points.device.type, enabled=False):  # this layer reads depth itself
+            x, skips = self._embed(points, sensor), []
         for stage, down in zip(self.down_stages, self.downs, strict=False):
             neighbours = voxels.neighbours()
             x = stage(x, neighbours)

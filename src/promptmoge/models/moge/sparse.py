@@ -1,6 +1,7 @@
 """Layers on voxels, in plain PyTorch: a sparse convolution is a gather and a matrix product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,15 +15,52 @@ FEWEST_ROWS = 512
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 2**22, 2**28  # a chunk's temporaries stay in the CPU's cache
 
 
+def _chunk_rows(rows: Tensor, bytes_per_row: int) -> int:
+    return max(FEWEST_ROWS, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
+
+
 def by_chunks(function: Rowwise, rows: Tensor, bytes_per_row: int) -> Tensor:
     """`function` of all rows, and then a row of zeros, which is where a missing neighbour's index points."""
-    step = max(FEWEST_ROWS, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
+    step = _chunk_rows(rows, bytes_per_row)
     first = function(rows[:step])
     out = first.new_empty(len(rows) + 1, first.shape[1])
     out[: len(first)], out[-1] = first, 0
     for start in range(step, len(rows), step):
         out[start : min(start + step, len(rows))] = function(rows[start : start + step])
     return out
+
+
+def _gather(padded: Tensor, neighbours: Tensor) -> Tensor:
+    return padded.index_select(0, neighbours.flatten()).view(len(neighbours), -1)
+
+
+def _gathered_chunks(rows: Tensor, neighbours: Tensor) -> Iterator[Tensor]:
+    padded = F.pad(rows, (0, 0, 0, 1))
+    return (
+        _gather(padded, chunk) for chunk in neighbours.split(_chunk_rows(rows, neighbours.shape[1] * rows[0].nbytes))
+    )
+
+
+class SparseConvolution(torch.autograd.Function):
+    """For training. Autograd would keep every gathered row, 27 times the input, and scatter its gradient.
+
+    Voxels are each other's neighbours at opposite taps, so one gather of the output's gradient gives both gradients.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
+        context.save_for_backward(x, weight, neighbours)
+        return torch.cat([rows @ weight.T for rows in _gathered_chunks(x, neighbours)])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        x, weight, neighbours = context.saved_tensors
+        mirrored = weight.view(len(weight), -1, x.shape[1]).flip(1).transpose(0, 1)
+        matrix, of_x, of_matrix, start = mirrored.flatten(0, 1), [], x.new_zeros((), dtype=torch.float32), 0
+        for rows in _gathered_chunks(gradient, neighbours):
+            of_x.append(rows @ matrix)
+            of_matrix, start = of_matrix + (rows.T @ x[start : start + len(rows)]).float(), start + len(rows)
+        return torch.cat(of_x), of_matrix.view(mirrored.shape).flip(0).transpose(0, 1).flatten(1), None
 
 
 class VoxelLayer(nn.Module):
@@ -37,13 +75,19 @@ class VoxelLayer(nn.Module):
 
     def encode(self, x: Tensor) -> Tensor:
         """The input as the product takes it."""
-        return x if self.input_range is None else int8.simulate(x, int8.step_size(self.input_range.clip))
+        return x if self.input_range is None else self.input_range(x)
+
+    def _matrix(self) -> Tensor:
+        weight = self.weight.flatten(1)
+        return weight if self.input_range is None else int8.simulate(weight, int8.weight_steps(weight))
 
     def product(self) -> Rowwise:
-        weight = self.weight.flatten(1)
-        if self.input_range is not None:
-            weight = int8.simulate(weight, int8.weight_steps(weight))
+        weight = self._matrix()
         return lambda rows: F.linear(rows, weight, self.bias)
+
+    def convolve_with_gradients(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+        return SparseConvolution.apply(self.encode(x).to(dtype), self._matrix().to(dtype), neighbours) + self.bias
 
     def forward(self, x: Tensor) -> Tensor:
         return self.product()(self.encode(x))
@@ -53,7 +97,7 @@ class VoxelLayer(nn.Module):
         product = self.product()
 
         def gathered(chunk: Tensor) -> Tensor:
-            return then(product(encoded.index_select(0, chunk.flatten()).view(len(chunk), -1)))
+            return then(product(_gather(encoded, chunk)))
 
         return by_chunks(gathered, neighbours, neighbours.shape[1] * encoded[0].nbytes)
 
@@ -71,6 +115,9 @@ class SparseBlock(nn.Module):
         return self.first.convolve(encoded, neighbours, lambda rows: then(F.silu(rows)))
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and self.norm.weight.requires_grad:
+            hidden = F.silu(self.first.convolve_with_gradients(F.silu(self.norm(x)), neighbours))
+            return x + self.second.convolve_with_gradients(hidden, neighbours)
         hidden = self.hidden(x, neighbours, self.second.encode)
         return self.second.convolve(hidden, neighbours, Tensor.float)[:-1].add_(x)
 

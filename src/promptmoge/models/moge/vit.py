@@ -97,6 +97,9 @@ class Encoder(nn.Module):
         """[B, out_width, R, C] features and the [B, width] class token, from a [B, 3, H, W] image in 0–1."""
         image = F.interpolate(image, [PATCH * side for side in grid], mode="bilinear", antialias=True)
         tapped = self.backbone((image - self.image_mean) / self.image_std, self.taps, injections)
+        return self.project(tapped, grid), tapped[-1][:, 0].float()
+
+    def project(self, tapped: list[Tensor], grid: tuple[int, int]) -> Tensor:
         maps = (tokens[:, 1:].unflatten(1, grid).permute(0, 3, 1, 2) for tokens in tapped)
         first, *rest = (project(x).float() for project, x in zip(self.projections, maps, strict=True))
-        return sum(rest, first), tapped[-1][:, 0].float()
+        return sum(rest, first)

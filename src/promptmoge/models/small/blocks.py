@@ -12,9 +12,9 @@ class Conv(nn.Conv2d):
 
 
 class Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, hidden: int | None = None) -> None:
         super().__init__()
-        self.first, self.second = Conv(width, width, gain=1.4), Conv(width, width, gain=0.3)
+        self.first, self.second = Conv(width, hidden or width, gain=1.4), Conv(hidden or width, width, gain=0.3)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(x)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 DEPTH_CUES = 14
 MOVES = 10
+SIDE_CUES = 8
 FLAT = 0.003  # log-depth ranges below this are noise, and are not magnified further
 _DULL = 0.03  # likewise for colour contrast
 
@@ -19,6 +20,27 @@ def blur(x: Tensor) -> Tensor:
 def double(x: Tensor, like: Tensor) -> Tensor:
     """Bilinear enlargement by two, cut to the size of `like`, which may be odd."""
     return F.interpolate(x, scale_factor=2.0, mode="bilinear")[..., : like.shape[-2], : like.shape[-1]]
+
+
+def halve(x: Tensor) -> Tensor:
+    return F.avg_pool2d(x, 2, ceil_mode=True)
+
+
+def local_mean(x: Tensor) -> Tensor:
+    """Over about seven cells."""
+    return double(blur(halve(x)), x)
+
+
+def _neighbours(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells to the left and above, and those to the right and below."""
+    padded = F.pad(x, (1, 1, 1, 1), mode="replicate")
+    before = torch.cat([padded[..., 1:-1, :-2], padded[..., :-2, 1:-1]], 1)
+    return before, torch.cat([padded[..., 1:-1, 2:], padded[..., 2:, 1:-1]], 1)
+
+
+def slopes(x: Tensor) -> Tensor:
+    before, after = _neighbours(x)
+    return after - before
 
 
 def _widen(x: Tensor, reach: int) -> Tensor:
@@ -40,12 +62,10 @@ def relief(log_depth: Tensor) -> Relief:
     within5 = _widen(within3, 1)
     reach3, reach5, reach9 = within3 - signed, within5 - signed, _widen(within5, 2) - signed
     span5, span9 = reach5.sum(1, keepdim=True), reach9.sum(1, keepdim=True)
-    padded = F.pad(log_depth, (1, 1, 1, 1), mode="replicate")
-    left, right, up, down = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:], padded[..., :-2, 1:-1], padded[..., 2:, 1:-1]
-    slopes = torch.cat([right - left, down - up], 1)
-    bends = torch.cat([right + left, down + up], 1) - 2 * log_depth
+    before, after = _neighbours(log_depth)
+    bends = before + after - 2 * log_depth
     bend = bends.abs().sum(1, keepdim=True) + FLAT / 4
-    local = torch.cat([reach3, reach5, slopes, bends], 1) / (span5 + FLAT)
+    local = torch.cat([reach3, reach5, after - before, bends], 1) / (span5 + FLAT)
     sizes = torch.cat([span5 + FLAT, bend], 1).log() / 2 + 2
     cues = torch.cat([2 * local, 2 * reach9 / (span9 + FLAT), bends / bend, sizes], 1)
     return Relief(cues, torch.cat([span5, reach3, reach5, reach9, bends, span9 / 4], 1))
@@ -55,13 +75,37 @@ class Colour(NamedTuple):
     cues: Tensor  # [B, 24, H/2, W/2]
     mean: Tensor  # [B, 3, H/2, W/2] local
     contrast: Tensor  # [B, 1, H/2, W/2] local
+    detail: Tensor  # [B, 3, 4, H/2, W/2] each pixel less the local mean
+    half_detail: Tensor  # [B, 3, H/2, W/2] the mean of those four
 
 
 def colour(guide: Tensor) -> Colour:
     """Folds a [B, 3, H, W] picture in 0–1 to half its size, as it is and divided by its local contrast."""
-    folded = F.pixel_unshuffle(guide, 2).unflatten(1, (3, 4))
-    half = folded.mean(2)
-    mean = double(blur(F.avg_pool2d(half, 2)), half)
-    detail = (folded - mean[:, :, None]).flatten(1, 2)
-    contrast = double(blur(F.avg_pool2d(detail.abs().mean(1, keepdim=True), 2)), half) + _DULL
-    return Colour(torch.cat([3 * folded.flatten(1, 2) - 1.5, detail / contrast], 1), mean, contrast)
+    folded = F.pixel_unshuffle(guide, 2)
+    half = F.avg_pool2d(guide, 2)
+    mean = local_mean(half)
+    detail = folded.unflatten(1, (3, 4)) - mean[:, :, None]
+    contrast = local_mean(detail.flatten(1, 2).abs().mean(1, keepdim=True)) + _DULL
+    return Colour(
+        torch.cat([3 * folded - 1.5, detail.flatten(1, 2) / contrast], 1), mean, contrast, detail, half - mean
+    )
+
+
+class Sides(NamedTuple):
+    cues: Tensor  # [B, SIDE_CUES, H/2, W/2]
+    gains: Tensor  # [B, 3, H/2, W/2] times a pixel's detail gives about -1 on the near side's colour and 1 on the far's
+
+
+def sides(log_depth: Tensor, span: Tensor, colour: Colour) -> Sides:
+    """Regresses colour on depth around each cell, to tell which side of an outline a pixel looks like.
+
+    That takes products of the two, which convolutions learn slowly. Depth and its local span are at half the guide.
+    """
+    behind = 4 * (log_depth - local_mean(log_depth)) / span
+    moments = torch.cat([behind * behind, behind * colour.half_detail], 1)
+    spread, covariance = blur(F.avg_pool2d(moments, 2)).split([1, 3], 1)
+    axis = covariance / (spread + 0.01).sqrt()
+    length = (axis * axis).sum(1, keepdim=True)
+    gains, strength = double(torch.cat([axis / (length + _DULL**2), length.sqrt()], 1), behind).split([3, 1], 1)
+    looks = (colour.detail * gains[:, :, None]).sum(1).clamp(-3, 3)
+    return Sides(torch.cat([looks, gains * strength, strength / colour.contrast], 1), gains)

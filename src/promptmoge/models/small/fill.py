@@ -12,7 +12,9 @@ from torch import Tensor
 
 from promptmoge.models.small.cues import double
 
-CONTROLS = 11  # per cell: nine neighbours' weights, its own readings' weight, and how much slope to keep
+CONTROLS = (
+    12  # per cell: weights of nine neighbours and its own readings, slope to keep, and trust in the coarser level
+)
 _SWEEPS = 6
 _CELLS_PER_UNIT = 64  # keeps coordinates and slopes near one, for 16-bit devices
 _REACH = 4.0  # a plane may run to this multiple of the farthest or nearest reading; it would reach infinity
@@ -35,7 +37,8 @@ def _slopes(inverse_depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     before = torch.stack([padded[..., 1:-1, :-2], padded[..., :-2, 1:-1]], 2)
     after = torch.stack([padded[..., 1:-1, 2:], padded[..., 2:, 1:-1]], 2)
     slope, bend = (after[:, 0] - before[:, 0]) / 2, after[:, 0] + before[:, 0] - 2 * inverse_depth
-    roughness = (150 * bend.abs() + 15 * slope.abs()).sum(1, keepdim=True) / inverse_depth.clamp(min=1e-3)
+    # In this order, and with one for a gap's inverse depth, float16 cannot overflow.
+    roughness = 15 * ((10 * bend.abs() + slope.abs()).sum(1, keepdim=True) / (inverse_depth + (1 - valid))).clamp(max=5)
     complete = valid * (before[:, 1] * after[:, 1]).amin(1, keepdim=True)
     return slope * _CELLS_PER_UNIT, complete * torch.exp(-roughness)
 
@@ -49,7 +52,7 @@ def pool_readings(inverse_depth: Tensor, valid: Tensor, at_least: int) -> list[L
     levels = []
     while True:
         cover, inverse_depth, centroid, support, slope, centre = sums.split([1, 1, 2, 1, 2, 2], 1)
-        share = cover.clamp(min=1e-7)
+        share = cover.clamp(min=1e-4)  # no less, for float16
         levels.append(Level(cover, inverse_depth / share, centroid / share, support, slope / (support + 1e-4), centre))
         if sums.shape[-2:] == (1, 1) and len(levels) >= at_least:
             return levels
@@ -81,7 +84,9 @@ class PlaneField:
 
     def __init__(self, levels: list[Level]) -> None:
         self._finer, self.level = levels[:-1], levels[-1]
-        self._planes = self._measured = _plane(self.level.inverse_depth, 0 * self.level.slope, self.level.centroid)
+        self._planes = self._coarse = self._measured = _plane(
+            self.level.inverse_depth, 0 * self.level.slope, self.level.centroid
+        )
         readings, mean = levels[0].inverse_depth, self.level.inverse_depth
         self._lowest = torch.where(readings > 0, readings, mean).amin((2, 3), keepdim=True) / _REACH
         self._highest = readings.amax((2, 3), keepdim=True) * _REACH
@@ -90,7 +95,7 @@ class PlaneField:
         """Moves down to level number `depth`, taking in each level's readings on the way."""
         while len(self._finer) > depth:
             level = self.level = self._finer.pop()
-            coarse = double(self._planes, level.cover)
+            coarse = self._coarse = double(self._planes, level.cover)
             slope = torch.lerp(coarse[:, 1:], level.slope, _trust(level.support))
             self._measured = _plane(level.inverse_depth, slope, level.centroid)
             self._planes = torch.lerp(coarse, self._measured, _trust(level.cover))
@@ -98,20 +103,21 @@ class PlaneField:
     def relax(self, controls: Tensor) -> None:
         """Jacobi sweeps: each cell becomes a weighted mean of its neighbours' planes and its own readings'."""
         level, (height, width) = self.level, controls.shape[-2:]
-        neighbours, own, keep = controls.split([9, 1, 1], 1)
-        own = torch.where(level.cover > 0, own + 4 + level.cover.clamp(min=1e-4).log(), -1e4)
+        neighbours, own, keep, widen = controls.split([9, 1, 1, 1], 1)
+        start = torch.lerp(self._planes, self._coarse, torch.tanh(widen))  # the sweeps alone smooth only a few cells
+        own = torch.where(level.cover > 0, own + 4 + level.cover.clamp(min=1e-4).log(), -1e3)
         *weights, own = torch.cat([neighbours, own], 1).softmax(1).split(1, 1)
         keep = torch.sigmoid(keep + 1)
         planes, measured = (
             _plane(_value(planes, at), planes[:, 1:] * keep, at)
-            for planes, at in ((self._planes, level.centre), (self._measured, level.centroid))
+            for planes, at in ((start, level.centre), (self._measured, level.centroid))
         )
         anchor = own * measured
         for _ in range(_SWEEPS):
             padded, planes = F.pad(planes, (1, 1, 1, 1), mode="replicate"), anchor
+            rows = [padded.narrow(2, y, height) for y in range(3)]
             for tap, weight in enumerate(weights):
-                y, x = divmod(tap, 3)
-                planes = torch.addcmul(planes, weight, padded[..., y : y + height, x : x + width])
+                planes = torch.addcmul(planes, weight, rows[tap // 3].narrow(3, tap % 3, width))
         self._planes = planes
 
     def log_depth(self) -> Tensor:

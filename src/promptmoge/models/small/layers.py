@@ -19,6 +19,17 @@ class Layers(NamedTuple):
     outline: Tensor  # [B, 1, 4h, 4w] logit
 
 
+class Pass(NamedTuple):
+    """The network's result, and what its error heads read."""
+
+    layers: Layers
+    guide: Tensor
+    start: Tensor  # [B, 1, 2h, 2w] the filled sensor's log depth
+    span: Tensor  # [B, 1, 2h, 2w] its range nearby
+    grid_features: Tensor
+    fine_features: Tensor
+
+
 def compose(layers: Layers, photo: Tensor) -> Tensor:
     """Log depth [B, 1, H, W] for a [B, 3, H, W] photo in 0–255."""
 

@@ -12,10 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.models.precision import Precision
-from promptmoge.models.small import cues, fill
+from promptmoge.models.small import cues, fill, registration
 from promptmoge.models.small.blocks import Block, Conv, stack
-from promptmoge.models.small.layers import Layers, compose
-from promptmoge.models.small.outliner import Outliner
+from promptmoge.models.small.errors import ErrorHeads
+from promptmoge.models.small.layers import Pass, compose
+from promptmoge.models.small.outliner import Evidence, Outliner
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of the sensor's grid
 _PHONE_CELLS = 256 * 192
@@ -26,6 +27,9 @@ _GRID_CUES = cues.DEPTH_CUES + 2
 class SmallConfig:
     widths: tuple[int, ...] = (32, 48, 64, 96, 128, 128)
     """Channels at twice the sensor's grid, at the grid, and at each halving of it."""
+    review_width: int = 24
+    """Hidden channels of the last block, where a channel costs most."""
+    error_heads: bool = False
 
 
 def can_split(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
@@ -62,15 +66,30 @@ class SmallModel(nn.Module):
         self.ups = nn.ModuleList(Up(coarser, width) for width, coarser in pairwise(widths))
         self.fill_heads = nn.ModuleList(Conv(width, fill.CONTROLS, 1, gain=0) for width in widths)
         self.fine_up = Up(widths[0], fine)
-        self.outliner = Outliner(fine)
+        self.outliner = Outliner(fine, config.review_width)
+        self._context_level = min(3, len(widths) - 1)
+        self.context = Block(widths[self._context_level])
+        self.doubt = Conv(widths[0], 1, 1, gain=0)
+        self.sides_in = Conv(cues.SIDE_CUES, fine, 1, gain=0.5)
+        self.errors = ErrorHeads(fine, widths[0]) if config.error_heads else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, photo: Tensor, depth: Tensor, confidence: Tensor, split: bool = False) -> Tensor:
         """Log metres [B, 1, H, W] from a [B, 3, H, W] uint8 photo and [B, 1, h, w] metres (0 = none) and 0/1/2."""
-        return compose(self.layers(photo, depth, confidence, split), photo)
+        return compose(self.run(photo, depth, confidence, split).layers, photo)
 
-    def layers(self, photo: Tensor, depth: Tensor, confidence: Tensor, split: bool) -> Layers:
+    def run(self, photo: Tensor, depth: Tensor, confidence: Tensor, split: bool) -> Pass:
         """With `split`, each sensor cell counts as four, so outlines are found at twice the resolution."""
+        size = [GUIDE_SCALE * (1 + split) * side for side in depth.shape[-2:]]
+        # Only the CPU resizes bytes, and it does so much faster than floats.
+        guide = F.interpolate(photo if photo.is_cpu else photo.float(), size, mode="bilinear", antialias=True)
+        return self.run_on_guide(guide.contiguous().float(), depth, confidence)
+
+    def run_on_guide(self, guide: Tensor, depth: Tensor, confidence: Tensor) -> Pass:
+        """`guide` is the photo in 0–255, at `GUIDE_SCALE` times the sensor's grid, or twice that to split cells."""
+        picture, split = guide / 255, guide.shape[3] > GUIDE_SCALE * depth.shape[3]
+        if not self.training:  # a crop holds too little evidence
+            depth, confidence = registration.register(depth, confidence, F.avg_pool2d(picture, 4 if split else 2))
         valid = (depth > 0).float()
         typical = (depth.mean((2, 3), keepdim=True) / valid.mean((2, 3), keepdim=True)).log()
         measured = valid * (depth.clamp(min=1e-4).log() - typical)
@@ -79,31 +98,29 @@ class SmallModel(nn.Module):
             quality = F.interpolate(quality, scale_factor=2.0)
             (total, weight), valid = cues.double(readings, quality).split(1, 1), quality[:, :1]
             measured = valid * total / weight.clamp(min=0.5)
-        size = [GUIDE_SCALE * side for side in valid.shape[-2:]]
-        # Only the CPU resizes bytes, and it does so much faster than floats.
-        guide = F.interpolate(photo if photo.is_cpu else photo.float(), size, mode="bilinear", antialias=True)
-        guide = guide.contiguous().float()
         levels = fill.pool_readings(valid * torch.exp(-measured), valid, len(self.encoders) + 1)
 
-        colour = cues.colour(guide / 255)
+        colour = cues.colour(picture)
         first_look = cues.relief(-fill.smooth_fill(levels).log()).cues
         fine = self.stem(stack(colour.cues, cues.double(first_look[:, :8], colour.cues)))
         fine = (fine.add_(self.split_marker[:, None, None]) if split else fine).relu_()
-        skips = self._encode(fine, stack(first_look, quality))
-        x, spread = self._decode(skips, fill.PlaneField(levels))
+        x, spread = self._decode(self._encode(fine, stack(first_look, quality)), fill.PlaneField(levels))
 
-        filled = torch.lerp(spread, measured, valid)
+        filled = torch.lerp(spread, measured, valid * (1 - torch.tanh(self.doubt(x).float().contiguous())))
         relief = cues.relief(filled)
         grid_cues = stack(relief.cues, quality)
-        x = self.fine_up(self.filled_in(grid_cues).add_(x).relu_(), fine, cues.double(grid_cues, fine))
-        moves = cues.double(torch.cat([relief.moves, spread - filled], 1), fine)
-        layers = self.outliner(x, guide, colour, filled, readings, moves)
-        return layers._replace(middle=layers.middle + typical)
+        start, moves = cues.double(filled, fine), cues.double(torch.cat([relief.moves, spread - filled], 1), fine)
+        sides = cues.sides(start.detach(), moves[:, :1].detach() + cues.FLAT, colour)
+        x, fine = self.filled_in(grid_cues).add_(x).relu_(), self.sides_in(stack(sides.cues)).add_(fine)
+        fine = self.fine_up(x, fine, cues.double(grid_cues, fine))
+        layers, fine = self.outliner(fine, guide, Evidence(start, moves, colour, sides.gains), readings)
+        return Pass(layers._replace(middle=layers.middle + typical), guide, start + typical, moves[:, :1], x, fine)
 
     def _encode(self, x: Tensor, sensor_cues: Tensor) -> list[Tensor]:
         skips: list[Tensor] = []
-        for down, encoder in zip(self.downs, self.encoders, strict=True):
+        for number, (down, encoder) in enumerate(zip(self.downs, self.encoders, strict=True)):
             x = encoder(down(x) if skips else down(x).add_(self.sensor_in(sensor_cues)))
+            x = self.context(x) if number == self._context_level else x
             skips.append(x)
         return skips
 

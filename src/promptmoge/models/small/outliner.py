@@ -1,5 +1,7 @@
 """S's head. It proposes two layers, compares them with the sensor as the report's refiner does, and corrects them."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,47 +11,56 @@ from promptmoge.models.small.blocks import Block, Conv, stack
 from promptmoge.models.small.layers import Layers, compose
 
 _MOVES = cues.MOVES + 1  # the fill's smoothed depth is one more
+_CONTROLS = 2 * _MOVES + 8
+
+
+class Evidence(NamedTuple):
+    """What the layers are built from, on twice the working grid."""
+
+    start: Tensor  # the filled sensor's log depth
+    moves: Tensor
+    colour: cues.Colour
+    side_gains: Tensor
 
 
 class Outliner(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, review_width: int) -> None:
         super().__init__()
-        self.propose = Conv(width, 2 * _MOVES + 7, 1, gain=0)
-        self.review_in, self.review = Conv(8, width, gain=0.5), Block(width)
-        self.correct = Conv(width, 2 * _MOVES + 7 + 2, 1, gain=0)
+        self.propose = Conv(width, _CONTROLS, 1, gain=0)
+        self.review_in, self.review = Conv(8, width, gain=0.5), Block(width, review_width)
+        self.sides_in = Conv(cues.SIDE_CUES, width, 1, gain=0.5)
+        self.correct = Conv(width, _CONTROLS + 3, 1, gain=0)
 
-    def forward(
-        self, x: Tensor, guide: Tensor, colour: cues.Colour, filled: Tensor, readings: Tensor, moves: Tensor
-    ) -> Layers:
-        """`filled` is on the working grid, `x` and `moves` on twice that, and `guide` on four times.
+    def forward(self, x: Tensor, guide: Tensor, evidence: Evidence, readings: Tensor) -> tuple[Layers, Tensor]:
+        """The layers and the features that gave them. `x` is on twice the working grid, and `guide` on four times.
 
-        `readings` holds log depth and validity on the sensor's own grid.
+        `readings` holds valid log depth and validity on the sensor's own grid.
         """
-        start = cues.double(filled, x)
         proposal = self.propose(x)
         with torch.no_grad():
-            draft = compose(_layers(proposal.float().contiguous(), start, moves, colour), guide)
+            draft = compose(_layers(proposal.float().contiguous(), evidence), guide)
             measured, valid = readings.split(1, 1)
-            cell = draft.shape[-1] // valid.shape[-1]
-            missed = valid * (measured - F.avg_pool2d(draft.exp(), cell).log())
+            missed = measured - valid * F.avg_pool2d(draft.exp(), draft.shape[-1] // valid.shape[-1]).log()
             missed_here, missed_nearby = (F.interpolate(missed, x.shape[-2:], mode=m) for m in ("nearest", "bilinear"))
-            span = moves[:, :1] + cues.FLAT
-            changes = torch.cat([4 * missed_here, 4 * missed_nearby, F.pixel_unshuffle(draft, 2) - start], 1)
+            span, draft = evidence.moves[:, :1] + cues.FLAT, F.pixel_unshuffle(draft, 2)
+            changes = torch.cat([4 * missed_here, 4 * missed_nearby, draft - evidence.start], 1)
             misses = torch.cat([missed_here, missed_nearby], 1)
             review_cues = stack((4 * changes / span).clamp(-4, 4), misses / (misses.abs() + cues.FLAT))
-        correction = self.correct(self.review(self.review_in(review_cues).add_(x)))
-        controls = (correction[:, :-2] + proposal).float().contiguous()
-        layers = _layers(controls, start, moves, colour)
-        heed = correction[:, -2:].float()
+            sides = cues.sides(draft.mean(1, keepdim=True), span, evidence.colour)
+        x = self.review(self.review_in(review_cues).add_(self.sides_in(stack(sides.cues))).add_(x))
+        correction = self.correct(x)
+        shift, stretch, follow = correction[:, _CONTROLS:].float().split(1, 1)
+        layers = _layers((correction[:, :_CONTROLS] + proposal).float().contiguous(), evidence, follow * sides.gains)
         return layers._replace(
-            middle=layers.middle + heed[:, :1] * missed_nearby, gap=layers.gap + heed[:, 1:] * missed_nearby
-        )
+            middle=layers.middle + shift * missed_nearby, gap=layers.gap + stretch * missed_nearby
+        ), x
 
 
-def _layers(controls: Tensor, start: Tensor, moves: Tensor, colour: cues.Colour) -> Layers:
-    """All-zero controls give `start` back."""
-    shift, stretch, gains, outline = controls.split([_MOVES, _MOVES, 3, 4], 1)
-    gains = 2 * gains / colour.contrast
+def _layers(controls: Tensor, evidence: Evidence, more_gains: Tensor | float = 0.0) -> Layers:
+    """All-zero controls give the start back."""
+    start, moves, colour, side_gains = evidence
+    shift, stretch, gains, outline, follow = controls.split([_MOVES, _MOVES, 3, 4, 1], 1)
+    gains = 2 * (gains / colour.contrast + follow * side_gains + more_gains)
     return Layers(
         middle=start + (shift * moves).sum(1, keepdim=True) / 2,
         gap=moves[:, :1] + (stretch * moves).sum(1, keepdim=True),
