@@ -102,6 +102,24 @@ def fence(rng: Generator) -> list[Mesh]:
     return [_slats(rng, rng.uniform(0.5, 1.5), rng.uniform(0.5, 1.2))]
 
 
+def stairs(rng: Generator) -> list[Mesh]:
+    count, (width, rise, run) = rng.integers(3, 10), rng.uniform((0.8, 0.13, 0.24), (2.5, 0.2, 0.36))
+    steps = [box((width, rise * (n + 1), run), (0, rise * (n + 1) / 2, -run * n)) for n in range(count)]
+    feet, radius = np.linspace((0, rise, 0), (0, rise * count, run * (1 - count)), 2 * count), rng.uniform(0.006, 0.02)
+    railing = merge(
+        [tube(feet[[0, -1]] + (0, 0.9, 0), 0.025), *(tube([f, np.add(f, (0, 0.9, 0))], radius, 4) for f in feet)]
+    )
+    return [merge(steps), merge([railing.moved((x, 0, 0)) for x in (-width / 2, width / 2)])]
+
+
+def tree(rng: Generator) -> list[Mesh]:
+    height = rng.uniform(1.5, 4)
+    tips = rng.normal((0, 1.4 * height, 0), 0.3 * height, (rng.integers(4, 12), 3))
+    wood = [tube(curve([(0, 0, 0), (0, height, 0), tip], 8), log_uniform(rng, 0.02, 0.1)) for tip in tips]
+    crown = [cutout(rng, rng.uniform(0.2, 1.2)).moved(tip, turn(*rng.normal(0, 1, 3))) for tip in tips]
+    return [merge(wood), merge(crown)]
+
+
 def cable(rng: Generator) -> list[Mesh]:
     return [tube(curve(rng.uniform((-1, 0, -0.6), (1, 1.2, 0.6), (6, 3)), 40), log_uniform(rng, 0.004, 0.03))]
 

@@ -11,7 +11,7 @@ def photograph(rng: Generator, image: np.ndarray) -> np.ndarray:
     """[H, W, 3] bytes with another camera's colour, tone, focus, sharpening, noise and compression."""
     saturation = rng.uniform(0.4, 1.5) * (rng.random() > 0.03)
     mixing = (saturation * np.eye(3) + (1 - saturation) / 3)[rng.permutation(3)] * rng.uniform(0.9, 1.1, (3, 1))
-    tone = 255 * np.linspace(0, 1, 256) ** log_uniform(rng, 0.7, 1.5) * log_uniform(rng, 0.5, 1.35) + rng.uniform(
+    tone = 255 * np.linspace(0, 1, 256) ** log_uniform(rng, 0.7, 1.5) * log_uniform(rng, 0.4, 1.45) + rng.uniform(
         -8, 15
     )
     image = cv2.LUT(cv2.transform(image, mixing), tone.clip(0, 255).astype(np.uint8))

@@ -10,6 +10,7 @@ from promptmoge.simulation.raster import rasterise
 from promptmoge.simulation.scenes import Scene, random_pose
 from promptmoge.simulation.shading import SUPERSAMPLING, Light, Surfaces, shade, vertex_normals
 
+_CREASE_TAPS = 10
 _SHADOW_SIZE = 768
 _SHADOW_INTRINSICS = np.array([[0.3, 0, 0.5], [0, 0.3, 0.5], [0, 0, 1 / _SHADOW_SIZE]]) * _SHADOW_SIZE
 
@@ -36,12 +37,20 @@ def _light(scene: Scene, pose: np.ndarray) -> Light:
 
 def _creases(depth: np.ndarray) -> np.ndarray:
     """0 to 1: how far each pixel lies just behind its surroundings, where bounced light is scarce."""
-    log_depth, total = np.log(np.maximum(depth, 0.01)), np.zeros_like(depth)
-    for share, reach in ((0.012, 0.008), (0.05, 0.03)):
-        window = (2 * int(share * len(depth)) + 1,) * 2
-        behind = np.maximum(log_depth - cv2.blur(cv2.blur(log_depth, window), window), 0) / reach
-        total += behind / (1 + behind * behind)
-    return total
+    log_depth = np.log(np.maximum(depth[::2, ::2], 0.01))
+    total, radii = np.zeros_like(log_depth), np.geomspace(0.008, 0.07, _CREASE_TAPS)
+    for tap, radius in enumerate(radii.tolist()):
+        x, y = (radius * len(log_depth) * wave(2.4 * tap) for wave in (np.cos, np.sin))
+        one, opposite = (
+            cv2.warpAffine(
+                log_depth, np.array([[1, 0, s * x], [0, 1, s * y]]), total.shape[::-1], borderMode=cv2.BORDER_REPLICATE
+            )
+            for s in (1, -1)
+        )
+        # Each pair is judged alone, so that something far in front casts no halo that would give its depth away.
+        behind = np.maximum(log_depth - (one + opposite) / 2, 0) / (0.6 * radius)
+        total += behind / (1 + behind * behind * behind)
+    return cv2.resize(cv2.blur(total, (3, 3)), depth.shape[::-1]) * (1.8 / _CREASE_TAPS)
 
 
 def render(scene: Scene, pose: np.ndarray, intrinsics: np.ndarray, size: tuple[int, int]) -> View:

@@ -144,6 +144,23 @@ def yard(rng: Generator, photos: tuple[Path, ...] = ()) -> Scene:
     return stage.scene(look_at(rng.uniform((-3, 3, -3), (3, 5, 3)), (0, 0, 0)), [(-3, 1.0, -3), (3, 1.9, 3)])
 
 
+def street(rng: Generator, photos: tuple[Path, ...] = ()) -> Scene:
+    """A street or a long hall: grazing planes, railings and trees, mostly beyond a phone sensor's 5 m."""
+    stage, width, length = _Stage(rng, photos, texel=2 / SIZE), log_uniform(rng, 3, 14), log_uniform(rng, 10, 60)
+    stage.add(box((width, 0.1, 2 * length), (0, -0.05, 0)), plain=0.3)
+    stage.add(box((width, 2 * log_uniform(rng, 2.6, 15), 2 * length)), plain=0.7)
+    for _ in range(rng.integers(4, 14)):
+        size = rng.uniform((0.05, 1, 0.2), (width / 3, 5, 4))
+        stage.add(box(size, (rng.choice([-0.5, 0.5]) * width, size[1] / 2, -rng.uniform(0, length))), plain=0.5)
+    for _ in range(rng.integers(12, 36)):
+        make = (objects.furniture, objects.shelves, objects.stairs, objects.tree)[
+            rng.choice(4, p=[0.6, 0.15, 0.13, 0.12])
+        ]
+        stage.place(make(rng), (rng.uniform(-0.45, 0.45) * width, 0, -log_uniform(rng, 1.5, length)))
+    lamp = look_at((rng.uniform(-0.4, 0.4) * width, 2.5, -rng.uniform(0, 4)), (0, 0, -4))
+    return stage.scene(lamp, [(-width / 3, 1.0, 0), (width / 3, 1.9, 1)])
+
+
 def still_life(rng: Generator, photos: tuple[Path, ...] = ()) -> Scene:
     """A heap of things before a backdrop, seen from +Z."""
     stage = _Stage(rng, photos, texel=0.45 / SIZE)
@@ -166,4 +183,4 @@ def still_life(rng: Generator, photos: tuple[Path, ...] = ()) -> Scene:
 
 
 def random_scene(rng: Generator, photos: tuple[Path, ...] = ()) -> Scene:
-    return (room, yard, still_life)[rng.choice(3, p=[0.3, 0.15, 0.55])](rng, photos)
+    return (room, yard, street, still_life)[rng.choice(4, p=[0.27, 0.12, 0.13, 0.48])](rng, photos)
