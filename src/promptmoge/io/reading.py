@@ -32,6 +32,8 @@ _DECODER_ERRORS = (
 class Source(Protocol):
     """A path, or a file inside a zip. Its `str` names it in errors."""
 
+    def __hash__(self) -> int: ...
+
     def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 

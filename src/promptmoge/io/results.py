@@ -21,6 +21,7 @@ from promptmoge.io.writers import millimetres, write_cloud, write_png
 
 FORMAT_VERSION = 1
 FILES = ("depth.npy", "depth_mm.png", "points.ply", "preview.png", "inputs.npz", "result.json")
+UNCERTAINTY_FILE = "uncertainty.npy"  # also written, if the model has that head
 AXES = "camera axes: x right, y down, z forward"
 _VIEWED_SIDE = 1280  # the photo is kept only for the viewer, so no larger than this
 
@@ -63,6 +64,8 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
         write_png(millimetre_file, millimetres(depth))
         write_png(preview_file, preview(frame.image, frame.depth, depth))
         _write_inputs(inputs_file, frame)
+        if "uncertainty" in prediction:
+            np.save(scratch / UNCERTAINTY_FILE, prediction["uncertainty"].cpu().numpy())
         record = {
             "format_version": FORMAT_VERSION,
             **details,
@@ -72,6 +75,7 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
             "height": depth.shape[0],
             "intrinsics": {name: round(camera.flat[i], 3) for name, i in (("fx", 0), ("fy", 4), ("cx", 2), ("cy", 5))},
             **asdict(prediction.report),
+            "uncertainty": "uncertainty" in prediction,
             "confidence_given": frame.confidence is not None,
             "metric_fit": dict(zip(("scale", "shift"), prediction["metric_fit"].tolist(), strict=True)),
             "points": write_points(cloud_file, frame.image, prediction),
@@ -80,14 +84,19 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
     return record
 
 
-def read_result(folder: Path) -> tuple[Frame, np.ndarray]:
-    """The frame, with its photo made smaller, and the result's depth."""
+def read_result(folder: Path) -> tuple[Frame, np.ndarray, np.ndarray | None]:
+    """The frame, with its photo made smaller; the result's depth; and its uncertainty, if it has one."""
     depth_file, *_, inputs_file, record_file = (folder / name for name in FILES)
     with reading_json(record_file, "result") as record:
         refuse_newer(record["format_version"], FORMAT_VERSION)
         camera, source = pinhole(**record["intrinsics"]), record["intrinsics_source"]
     with reading(depth_file, "depth") as file:
         depth = np.load(file)
+    uncertainty = None
+    if record.get("uncertainty"):
+        with reading(folder / UNCERTAINTY_FILE, "uncertainty") as file:
+            uncertainty = np.load(file).reshape(depth.shape)
     with reading(inputs_file, "inputs") as file, np.load(file) as inputs:
         image, sensor, confidence = inputs["image"], inputs.get("depth"), inputs.get("confidence")
-    return Frame(folder.name, image, sensor, confidence, rescale(camera, depth.shape, image.shape), source), depth
+    frame = Frame(folder.name, image, sensor, confidence, rescale(camera, depth.shape, image.shape), source)
+    return frame, depth, uncertainty

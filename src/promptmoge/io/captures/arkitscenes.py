@@ -1,7 +1,6 @@
 """One video of ARKitScenes, from the raw or the upsampling set. Files are named by their time, to the millisecond."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,8 +10,8 @@ from promptmoge.core.camera import pinhole
 from promptmoge.core.capture import Z_UP, Capture, Record
 from promptmoge.core.poses import pose_at, rigid
 from promptmoge.io.captures import streams
-from promptmoge.io.captures.text import read_matrix, read_rows
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.text import read_keyed, read_matrix
+from promptmoge.io.captures.tree import File, Folder, beside
 from promptmoge.io.maps import read_depth
 
 _STAMP = r".*_(\d+\.\d{3})"
@@ -38,16 +37,16 @@ def _trajectory(file: File | None) -> tuple[np.ndarray, list[np.ndarray]]:
     return rows[:, 0], [np.linalg.inv(rigid(Rotation.from_rotvec(row[1:4]), row[4:])) for row in rows]
 
 
+def metadata(folder: Folder) -> dict[str, str]:
+    """This video's row of the set's metadata.csv, if there is one."""
+    table = beside(folder, "metadata.csv")
+    return read_keyed(table, "metadata", "video_id").get(folder.path.absolute().name, {}) if table else {}
+
+
 def _labelled_sky(folder: Folder) -> np.ndarray | None:
-    """From the set's metadata.csv. The label is sometimes wrong, so poses win over it."""
-    path = folder.path.absolute()
-    on_disk = filter(Path.is_file, (parent / "metadata.csv" for parent in path.parents[:2]))
-    if table := folder.file("metadata.csv") or next(on_disk, None):
-        header, *rows = [[cell.lower() for cell in cells] for _, cells in read_rows(table, "metadata")] or [[]]
-        for row in (dict(zip(header, cells, strict=False)) for cells in rows):
-            if row.get("video_id") == path.name and row.get("sky_direction") in _SKY:
-                return np.array(_SKY[row["sky_direction"]], float)
-    return None
+    """The label is sometimes wrong, so poses win over it."""
+    sky = _SKY.get(metadata(folder).get("sky_direction", ""))
+    return None if sky is None else np.array(sky, float)
 
 
 def read(folder: Folder) -> Capture:

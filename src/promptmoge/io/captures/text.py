@@ -2,6 +2,8 @@
 
 import csv
 import re
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -29,6 +31,18 @@ def read_rows(path: Source, what: str) -> list[Row]:
             # Where another mark separates the cells, a comma in one is a decimal comma.
             rows.append((number, cells if delimiter == "," else [cell.replace(",", ".") for cell in cells]))
         return rows
+
+
+@lru_cache(4)
+def _keyed(path: Source, what: str, key: str, _version: object) -> dict[str, dict[str, str]]:
+    rows = iter([cell.lower() for cell in cells] for _, cells in read_rows(path, what))
+    header = next((cells for cells in rows if key in cells), [])
+    return {row[key]: row for cells in rows if key in (row := dict(zip(header, cells, strict=False)))}
+
+
+def read_keyed(path: Source, what: str, key: str) -> dict[str, dict[str, str]]:
+    """Rows by their cell under `key`, all in lower case. Read once, since thousands of videos share one table."""
+    return _keyed(path, what, key, (path.stat().st_mtime_ns, path.stat().st_size) if isinstance(path, Path) else None)
 
 
 def to_number(path: Source, line: int, cell: str) -> float:

@@ -84,7 +84,7 @@ class Folder:
         return [file for folder in self.walk() for name, file in folder.files.items() if name.endswith(_ZIP_SUFFIXES)]
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
@@ -103,7 +103,7 @@ def _list_folder(path: Path) -> Folder:
             continue
         visited.add(real)
         with os.scandir(folder.path) as entries:
-            for entry in (entry for entry in entries if not _is_litter(entry.name)):
+            for entry in (entry for entry in entries if not is_litter(entry.name)):
                 files += 1
                 if entry.is_dir():
                     pending.append((folder.folders.setdefault(entry.name.lower(), Folder(Path(entry.path))), depth + 1))
@@ -123,7 +123,7 @@ def unzip(file: File) -> Folder:
     for info in archive.infolist():
         parts = [part for part in info.filename.replace("\\", "/").split("/") if part not in ("", ".")]
         _check_limits(root, len(archive.filelist), len(parts))
-        if not parts or info.filename.endswith(("/", "\\")) or any(map(_is_litter, parts)):
+        if not parts or info.filename.endswith(("/", "\\")) or any(map(is_litter, parts)):
             continue
         folder = root
         for part in parts[:-1]:
@@ -136,3 +136,13 @@ def unzip(file: File) -> Folder:
 
 def open_tree(path: Path) -> Folder:
     return _list_folder(path) if path.is_dir() else unzip(File(Folder(path.parent), path.name))
+
+
+def beside(folder: Folder, name: str) -> File | Path | None:
+    """A data set's table: in this folder, or in one of the few above it on disk."""
+    above = [parent for parent in folder.path.absolute().parents[:4] if parent.is_dir()]
+    return folder.file(name) or next((file for parent in above for file in parent.glob(_any_case(name))), None)
+
+
+def _any_case(name: str) -> str:
+    return "".join(f"[{letter}{letter.upper()}]" for letter in name)

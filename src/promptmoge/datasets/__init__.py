@@ -1,0 +1,1 @@
+"""Frames with ground truth, for training and evaluation."""

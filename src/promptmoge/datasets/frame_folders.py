@@ -1,0 +1,45 @@
+"""A folder for each frame: rgb.*, truth.*, and perhaps meta.json, lidar.* and confidence.*."""
+
+from functools import partial
+
+from promptmoge.core.camera import best_known
+from promptmoge.core.checks import check_aspect, check_confidence, check_intrinsics
+from promptmoge.core.errors import InputError
+from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.io.captures.streams import unique_names
+from promptmoge.io.captures.tree import Folder
+from promptmoge.io.maps import read_confidence, read_depth
+from promptmoge.io.photos import read_photo
+from promptmoge.io.reading import reading, reading_json
+from promptmoge.simulation.sensor import Reading
+
+
+def _load(folder: Folder) -> Sample:
+    files = {file.stem.lower(): file for file in folder.files.values()}
+    if "rgb" not in files:
+        raise InputError(f"{folder}: has truth but no rgb photo")
+    (image, _, focal_35mm), unit, camera = read_photo(files["rgb"]), None, None
+    if metadata := folder.file("meta.json"):
+        with reading_json(metadata, "metadata") as meta:
+            unit = None if meta.get("truth_scale") is None else float(meta["truth_scale"])
+            camera = None if meta.get("K") is None else check_intrinsics(meta["K"], image.shape[:2])
+    units = {"truth": unit, "lidar": None}
+    maps = {name: read_depth(files[name], units[name]) for name in units if name in files}
+    for name, depth in maps.items():
+        with reading(files[name], name):
+            check_aspect(depth.shape, image.shape)
+    sensor = None
+    if (lidar := maps.get("lidar")) is not None:
+        levels = read_confidence(files["confidence"], lidar.shape) if "confidence" in files else None
+        sensor = Reading(lidar, check_confidence(levels, lidar.shape))
+    return Sample(image, maps["truth"], best_known(camera, focal_35mm, image.shape[:2])[0], sensor)
+
+
+def read(folders: list[Folder], name: str) -> list[DataSet]:
+    """Frames with a sensor are a set of their own, since their prompts are real."""
+    sets: dict[str, list[Entry]] = {}
+    for frame, folder in zip(unique_names([str(f.path.absolute()) for f in folders]), folders, strict=True):
+        with_sensor = any(file.startswith("lidar.") for file in folder.files)
+        entry = Entry(frame, frame, frame, partial(_load, folder))
+        sets.setdefault(f"{name} with LiDAR" if with_sensor else name, []).append(entry)
+    return [DataSet(name, entries) for name, entries in sorted(sets.items())]

@@ -1,0 +1,50 @@
+"""Rooms that are rendered when asked for, each with a simulated phone's readings."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from promptmoge.core.camera import typical_phone
+from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.simulation import scenes, sensor, walks
+from promptmoge.simulation.photo import photograph
+from promptmoge.simulation.render import render
+
+UNSEEN = 2**32  # the seed of rooms that are only ever tested on
+_NEAREST = 0.25  # metres; a view with something nearer has its lens in the furniture
+_CACHED_PIXELS = 2**27  # about 2.5 GB
+
+
+@lru_cache(4)
+def _room(seed: int, number: int) -> scenes.Scene:
+    return scenes.room(np.random.default_rng([seed, 2, number]))
+
+
+def _view(seed: int, room: int, view: int, size: tuple[int, int], grid: tuple[int, int], walk: int) -> Sample:
+    scene, rng = _room(seed, room), np.random.default_rng([seed, 3, room, view])
+    for _ in range(10):
+        pose = walks.loop(scene, walk)[view] if walk else scenes.random_pose(rng, scene)
+        if (seen := render(scene, pose, typical_phone(size), size)).depth.min() > _NEAREST or walk:
+            break
+    reading = sensor.arkit(rng, seen.depth, grid)
+    return Sample(photograph(rng, seen.image), seen.depth, seen.intrinsics, reading, seen.normal, pose)
+
+
+@lru_cache(1)
+def _remembering(pixels: int) -> "partial[Sample]":
+    return partial(lru_cache(_CACHED_PIXELS // pixels)(_view))
+
+
+def rendered_rooms(
+    seed: int, rooms: int, views: int, size: tuple[int, int], grid: tuple[int, int], walk: bool = False
+) -> DataSet:
+    """With `walk`, a room's views are a loop round it, and can be fused."""
+    load = _remembering(size[0] * size[1])
+    entries = [
+        Entry(
+            f"room {room}, view {view}", str(room), str(room), partial(load, seed, room, view, size, grid, walk * views)
+        )
+        for room in range(rooms)
+        for view in range(views)
+    ]
+    return DataSet("rendered rooms", entries, "rendered")

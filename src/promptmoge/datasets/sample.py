@@ -1,0 +1,39 @@
+"""What every data set's reader gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from promptmoge.core.calibration import CalibrationTable
+from promptmoge.simulation.sensor import Reading
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One upright frame."""
+
+    image: np.ndarray  # [H, W, 3] uint8
+    truth: np.ndarray  # metres, on any grid of the same view; 0 = unknown
+    intrinsics: np.ndarray  # in the photo's pixels
+    sensor: Reading | None = None
+    normal: np.ndarray | None = None  # [·, ·, 3] on the truth's grid, towards the camera; 0 = unknown
+    pose: np.ndarray | None = None
+
+
+class Entry(NamedTuple):
+    name: str
+    room: str  # frames of one room are never split between training and validation
+    video: str
+    load: Callable[[], Sample]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    entries: list[Entry]  # each video's together, in order of time
+    truth: Literal["measured", "rendered", "sensor"] = "measured"  # the last is a scan's own confident readings
+    calibration: CalibrationTable | None = None
+    scored_side: int | None = None  # the longer side of the grid that results are scored on; else the truth's own
+    notes: list[str] = field(default_factory=list)
