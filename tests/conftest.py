@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from promptmoge import Frame, load_model
+from promptmoge.cli.main import main
 from promptmoge.core.camera import pinhole, typical_phone
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.render import best_view, render
@@ -53,9 +55,27 @@ def standins(shared, tmp_path_factory):
         file.unlink()
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--enable-unsafe-swiftshader"])
+
+
 @pytest.fixture(scope="session")
 def small():
     return load_model()
+
+
+@pytest.fixture(scope="session")
+def miniature(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("miniature")
+    main(["train", "miniature", "--tensorboard", "--out", str(folder)])
+    return folder
 
 
 @pytest.fixture(scope="session")

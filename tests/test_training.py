@@ -1,15 +1,20 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from promptmoge import InputError, load_model
+from promptmoge import InputError, infer, load_model
 from promptmoge.cli.main import main
 from promptmoge.models.store import read_model, save_model
+from promptmoge.simulation import sensor
 
+VERSION_1 = Path(__file__).parent / "version1"  # written by release 0.1.0
 TINY = "train small --steps 60 --batch-size 2 --cells 16 --widths 16 16 16 --validation-batches 2 --device cpu"
 TINY = [*TINY.split(), "--save-every", "5", "--validate-every", "20", "--learning-rate", "0.004"]
 
@@ -53,7 +58,34 @@ def test_model_files_are_versioned_and_checked(tmp_path, small):
     assert all(map(torch.equal, read_model(tmp_path).parameters(), small.parameters()))
     file = tmp_path / "model.safetensors"
     whole = file.read_bytes()
-    for data, cause in ((whole.replace(b'version\\": 1', b'version\\": 9'), "newer"), (whole[:9999], "not a model")):
+    for data, cause in ((whole.replace(b'version\\": 2', b'version\\": 9'), "newer"), (whole[:9999], "not a model")):
         file.write_bytes(data)
         with pytest.raises(InputError, match=cause):
             load_model(tmp_path)
+
+
+def test_error_heads_change_no_depth(tmp_path, view):
+    main([*TINY, "--steps", "10", "--out", str(tmp_path / "plain")])
+    options = ["--steps", "30", "--cells", "16", "--validation-batches", "12", "--start-from", str(tmp_path / "plain")]
+    main(["train", "errors", *options, "--out", str(tmp_path / "heads")])
+    reading = sensor.clean(view.depth, (48, 64))
+    before, after = (infer(load_model(tmp_path / name), view.image, *reading) for name in ("plain", "heads"))
+    assert torch.equal(before["depth"], after["depth"]) and "uncertainty" in after.keys() - before.keys()
+    record = json.loads((tmp_path / "heads/recipe.json").read_text())
+    assert 0.8 < record["history"][-1]["covered"] < 0.97 and record["after"]["step"] == 10
+
+
+def test_a_version_1_model_gives_the_depth_that_it_gave():
+    stored = np.load(VERSION_1 / "result.npz")
+    depth = infer(load_model(VERSION_1, precision="float32"), stored["image"], stored["sensor"])["depth"]
+    np.testing.assert_allclose(depth, stored["depth"], rtol=1e-5)
+
+
+def test_a_version_1_run_resumes(tmp_path):
+    shutil.copy(VERSION_1 / "checkpoint.pt", tmp_path)
+    options = "--steps 42 --batch-size 2 --cells 16 --widths 4 4 --validation-batches 1 --learning-rate 0.01"
+    main(["train", "small", *options.split(), "--out", str(tmp_path)])
+    before, after = (torch.load(folder / "checkpoint.pt") for folder in (VERSION_1, tmp_path))
+    assert (before["step"], after["step"]) == (40, 42)
+    assert 0 < (after["states"][0]["stem.weight"] - before["states"][0]["stem.weight"]).abs().max() < 5e-3
+    assert {int(state["step"]) for state in after["states"][2]["state"].values()} >= {2, 42}

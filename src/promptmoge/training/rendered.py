@@ -1,5 +1,6 @@
 """An endless, seeded stream of training crops from scenes that are rendered as they are needed."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,14 +16,14 @@ from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.randomness import log_uniform
 from promptmoge.simulation.render import outline_share, render
 from promptmoge.simulation.scenes import random_pose, random_scene
-from promptmoge.simulation.sensor import Reading, SensorMix, random_sensor
+from promptmoge.simulation.sensor import Reading, SensorMix, densified, random_sensor
 
 _FRAME = (480, 640)
 _WINDOW = 400  # crops come from this many of the newest frames, which bounds memory at 0.9 GB a stream
 _CROPS_PER_FRAME = 20
 # Photo pixels per sensor cell, and the crop's side in units of the recipe's. Wide crops hold wide holes.
 _SHAPES = [(2, 1), (4, 2)] + [(4, 1)] * 2 + [(5, 1)] * 4 + [(9, 1)] * 6 + [(12, 0.5)] * 2 + [(18, 0.5)] * 8
-_DENSE_SENSORS, _COARSE_SENSORS = SensorMix(phone=0.6, holes=0.7), SensorMix(phone=0.15, holes=0.1)
+_DENSE_SENSORS, _COARSE_SENSORS = SensorMix(0.68, 0.75, 0.17), SensorMix(0.08, 0.06, 0.02)
 _FINEST_SCORED = 5  # above this ratio every third pixel is scored, which teaches as much for less
 
 
@@ -35,20 +36,20 @@ class Batch(NamedTuple):
 
 
 def _interpolation_error(reading: Reading, log_truth: np.ndarray) -> float:
-    gaps = (reading.depth <= 0).astype(np.uint8)
-    _, nearest = cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-    enlarged = cv2.resize(np.log(reading.depth[gaps == 0])[nearest - 1], log_truth.shape[::-1])
+    enlarged = cv2.resize(np.log(densified(reading.depth)), log_truth.shape[::-1])
     return cv2.norm(enlarged, log_truth, cv2.NORM_L1) / log_truth.size
 
 
+@dataclass(frozen=True)
 class RenderedCrops(Dataset[Batch]):
-    """Batch `step` depends on the seed and `step` alone, so a resumed run sees the same data.
+    """Batch `step` depends on the seed and `step` alone, so a resumed run sees the same data."""
 
-    Steps take turns among `streams`, each with frames of its own, so that as many workers share no work.
-    """
-
-    def __init__(self, seed: int, batch_size: int, cells: int, streams: int = 1, photos: tuple[Path, ...] = ()) -> None:
-        self.seed, self.batch_size, self.cells, self.streams, self.photos = seed, batch_size, cells, streams, photos
+    seed: int
+    batch_size: int
+    cells: int
+    streams: int = 1  # steps take turns among these, each with frames of its own, so that workers share no work
+    photos: tuple[Path, ...] = ()
+    share: range | None = None  # this process's places in the batch
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, 0, step])
@@ -56,9 +57,13 @@ class RenderedCrops(Dataset[Batch]):
         newest = self.batch_size + turn * self.batch_size // _CROPS_PER_FRAME
         ratio, width = _SHAPES[rng.integers(len(_SHAPES))]
         cells = min(int(self.cells * width), _FRAME[0] // ratio)
-        numbers = rng.integers(max(0, newest - _WINDOW), newest, max(1, round(self.batch_size / max(width, 1) ** 2)))
-        frames = [_frame((self.seed, 1, stream, int(number)), self.photos) for number in numbers]
-        return default_collate([_crop(rng, *frame, cells, ratio) for frame in frames])
+        numbers = rng.integers(max(0, newest - _WINDOW), newest, self.batch_size)
+        places = self.share or range(self.batch_size)
+        crops = []
+        for place in places[: max(1, round(len(places) / max(width, 1) ** 2))]:
+            frame = _frame((self.seed, 1, stream, int(numbers[place])), self.photos)
+            crops.append(_crop(np.random.default_rng([self.seed, 2, step, place]), *frame, cells, ratio))
+        return default_collate(crops)
 
 
 @lru_cache(_WINDOW + 100)

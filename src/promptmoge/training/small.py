@@ -1,5 +1,7 @@
 """The task that makes S."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from promptmoge.models.precision import computing_in, pick_precision
-from promptmoge.models.small.layers import compose
+from promptmoge.models.small.layers import Pass, compose
 from promptmoge.models.small.network import SmallConfig, SmallModel, can_split
-from promptmoge.models.store import read_model, save_model
+from promptmoge.models.store import read_kind, read_record, save_model, small_from
 from promptmoge.simulation.textures import find_photos
 from promptmoge.training.recipes import Small
 from promptmoge.training.rendered import Batch, RenderedCrops
+from promptmoge.training.task import Task
+from promptmoge.training.team import Team
 
-_WARM_UP = 100
 _VALIDATION_SEED = 2**32  # beyond any seed that a user would type
 _EASY = 0.002  # floor under interpolation's error, or a bare wall would outweigh everything
 _SLOPE_WEIGHT = 0.7
@@ -34,48 +37,84 @@ class _ConvMuon(torch.optim.Muon):
         super().step(closure)
 
 
-class SmallTask:
-    def __init__(self, recipe: Small, device: torch.device) -> None:
-        self.recipe, self.device, self.precision = recipe, device, pick_precision(None, device)
-        torch.manual_seed(recipe.seed)
-        model = read_model(recipe.start_from) if recipe.start_from else SmallModel(SmallConfig(recipe.widths))
-        self.model = model.to(device)
-        photos = find_photos(recipe.textures) if recipe.textures else ()
-        self.batches = RenderedCrops(recipe.seed, recipe.batch_size, recipe.cells, max(recipe.workers, 1), photos)
-        unseen = RenderedCrops(_VALIDATION_SEED, recipe.batch_size, recipe.cells, photos=photos)
-        self._validation = [unseen[8 * number] for number in range(recipe.validation_batches)]
-        hidden = [p for p in model.parameters() if p.ndim == 4 and p.shape[-1] > 1]
-        rest = [p for p in model.parameters() if p.ndim < 4 or p.shape[-1] == 1]
+def _groups(weights: Mapping[str, Tensor]) -> tuple[list[str], list[str]]:
+    """Names of the spatial kernels, for Muon, and of the rest."""
+    spatial = [name for name, tensor in weights.items() if tensor.ndim == 4 and tensor.shape[-1] > 1]
+    return spatial, [name for name in weights if name not in spatial]
+
+
+class OnCrops(Task):
+    """What training S and training its error heads share."""
+
+    model: SmallModel
+
+    def __init__(self, recipe: Small, team: Team) -> None:
+        super().__init__(recipe, team)
+        self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, team.device)
+        photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
+        self.batches = RenderedCrops(recipe.seed, size, recipe.cells, max(recipe.workers, 1), photos, team.share(size))
+        unseen = RenderedCrops(_VALIDATION_SEED, size, recipe.cells, photos=photos)
+        self.validation = [unseen[8 * number] for number in range(recipe.validation_batches * team.leads)]
+
+    def error(self, batch: Batch) -> tuple[Tensor, Pass]:
+        """In log depth, on the truth's grid."""
+        photo, depth, confidence, log_truth = (tensor.to(self.device) for tensor in batch[:4])
+        with computing_in(self.precision, self.device):
+            result = self.model.run(photo, depth, confidence, can_split(photo.shape[2:], depth.shape[2:]))
+        stride = photo.shape[-1] // log_truth.shape[-1]
+        return compose(result.layers, photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth, result
+
+    def export(self, folder: Path, record: dict[str, Any]) -> None:
+        save_model(folder, self.model, record | ({"after": read_record(self.source)} if self.source else {}))
+
+
+def without_heads(model: SmallModel) -> SmallModel:
+    model.errors, model.config = None, replace(model.config, error_heads=False)
+    return model
+
+
+class SmallTask(OnCrops):
+    def __init__(self, recipe: Small, team: Team) -> None:
+        super().__init__(recipe, team)
+        if recipe.start_from:  # its error heads would no longer fit
+            self._adopt(without_heads(read_kind(recipe.start_from, SmallModel)))
+        else:
+            self._adopt(SmallModel(SmallConfig(recipe.widths, 3 * recipe.widths[0] // 4)))
+
+    def _adopt(self, model: SmallModel) -> None:
+        self.model, rate = model.to(self.device), self.recipe.learning_rate
+        spatial, rest = ([model.get_parameter(name) for name in names] for names in _groups(model.state_dict()))
         self.optimisers = [
-            _ConvMuon(hidden, recipe.learning_rate),
-            torch.optim.AdamW(rest, recipe.learning_rate, betas=(0.9, 0.99), weight_decay=0, foreach=True),
+            _ConvMuon(spatial, rate),
+            torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, foreach=True),
         ]
 
+    def resume(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The checkpoint decides the model's shape. Tensors that grew since version 1 lose their momentum."""
+        stored, *optimisers = states[:3]
+        self._adopt(small_from(stored, self.model.config.widths))
+        weights = self.model.state_dict()
+        for optimiser, before, after in zip(optimisers, _groups(stored), _groups(weights), strict=True):
+            kept = {before[number]: state for number, state in optimiser["state"].items()}
+            optimiser["state"] = {after.index(n): s for n, s in kept.items() if stored[n].shape == weights[n].shape}
+            optimiser["param_groups"][0]["params"] = list(range(len(after)))
+        return [weights, *states[1:]]
+
     def rate_factor(self, step: int) -> float:
-        return min((step + 1) / _WARM_UP, 1, (1 - step / self.recipe.steps) / 0.8)
+        return min((step + 1) / self.warm_up, 1, (1 - step / self.recipe.steps) / 0.8)
 
-    def _error(self, batch: Batch) -> Tensor:
-        photo, depth, confidence, log_truth, _ = (tensor.to(self.device) for tensor in batch)
-        with computing_in(self.precision, self.device):
-            layers = self.model.layers(photo, depth, confidence, can_split(photo.shape[2:], depth.shape[2:]))
-        stride = photo.shape[-1] // log_truth.shape[-1]
-        return compose(layers, photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth
-
-    def loss(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """L1 on log depth and on its slopes, which keeps surfaces smooth, as a share of interpolation's error."""
-        error = self._error(batch)
+        error, _ = self.error(batch)
         sparse = error[..., ::2, ::2].contiguous()
         slopes = sum(sparse.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3))
-        per_crop = error.abs().mean((1, 2, 3)) + _SLOPE_WEIGHT / 2 * slopes
-        return (per_crop / (batch.baseline.to(self.device) + _EASY)).mean()
+        terms = {"depth": error.abs().mean((1, 2, 3)), "slopes": _SLOPE_WEIGHT / 2 * slopes}
+        return {name: (term / (batch.baseline.to(self.device) + _EASY)).mean() for name, term in terms.items()}
 
     def validate(self) -> dict[str, float]:
         """Error as a share of interpolation's, on unseen scenes."""
-        ours = torch.cat([self._error(batch).abs().mean((1, 2, 3)).cpu() for batch in self._validation])
-        baseline = torch.cat([batch.baseline for batch in self._validation])
-        holed = torch.cat([(batch.depth == 0).float().mean((1, 2, 3)) > 0.15 for batch in self._validation])
+        ours = torch.cat([self.error(batch)[0].abs().mean((1, 2, 3)).cpu() for batch in self.validation])
+        baseline = torch.cat([batch.baseline for batch in self.validation])
+        holed = torch.cat([(batch.depth == 0).float().mean((1, 2, 3)) > 0.15 for batch in self.validation])
         subsets = {"dense": ~holed, "holes": holed}
         return {name: round(float(ours[m].sum() / baseline[m].sum()), 4) for name, m in subsets.items() if m.any()}
-
-    def export(self, folder: Path, record: dict[str, Any]) -> None:
-        save_model(folder, self.model, record)

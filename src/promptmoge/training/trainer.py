@@ -1,50 +1,33 @@
 """The training loop: progress, validation, checkpoints and exact resume, for any task."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import cv2
 import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from promptmoge.core.atomic import staged
+from promptmoge.core.atomic import require_folder, staged
 from promptmoge.core.errors import InputError, refuse_newer
+from promptmoge.core.extras import needs_extra
 from promptmoge.training.recipes import Recipe
+from promptmoge.training.task import Task
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.pt"
-_FREE_TO_CHANGE = ("save_every", "validate_every")
+STAGES = "stages"  # in a model folder: a folder with a checkpoint for each stage of a longer recipe
+_FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing")
+_WILD_GRADIENT = 1000.0
+Record = dict[str, Any]
 
 
-class Task(Protocol):
-    """What a recipe trains. All its randomness must come from the dataset, whose item N is step N's batch."""
-
-    @property
-    def model(self) -> nn.Module: ...
-
-    @property
-    def batches(self) -> Dataset: ...
-
-    @property
-    def optimisers(self) -> Sequence[Optimizer]: ...
-
-    def rate_factor(self, step: int) -> float: ...
-
-    def loss(self, batch: Any) -> Tensor: ...
-
-    def validate(self) -> dict[str, float]: ...
-
-    def export(self, folder: Path, record: dict[str, Any]) -> None: ...
-
-
-def _settings(recipe: Recipe) -> dict[str, Any]:
+def settings_of(recipe: Recipe) -> dict[str, Any]:
     """The recipe as plain data. Paths keep their last part only, so that a model can be shared or a run moved."""
     return json.loads(json.dumps(asdict(recipe), default=lambda path: path.name))
 
@@ -66,45 +49,103 @@ def _one_thread(_worker: int) -> None:
     cv2.setNumThreads(0)
 
 
-def train(task: Task, recipe: Recipe, out: Path) -> list[dict[str, float]]:
-    """Trains into the model folder `out`, going on from its checkpoint if it has one. Returns the validations."""
-    schedules = [LambdaLR(optimiser, task.rate_factor) for optimiser in task.optimisers]
-    stateful: list[Any] = [task.model, *task.optimisers, *schedules]
-    settings, done, history = _settings(recipe), 0, []
-    if (out / CHECKPOINT_FILE).exists():
-        checkpoint = _read_checkpoint(out / CHECKPOINT_FILE, settings)
-        done, history = checkpoint["step"], checkpoint["history"]
-        for part, state in zip(stateful, checkpoint["states"], strict=True):
-            part.load_state_dict(state)
-    elif out.exists() and (out.is_file() or any(out.glob("*.safetensors"))):
-        raise InputError(f"{out}: is a file or already holds a model; choose another folder")
+def claim(out: Path) -> None:
+    """Refuses a folder that holds a model which no run there can account for."""
+    require_folder(out)
+    if any(out.glob("*.safetensors")) and not ((out / CHECKPOINT_FILE).exists() or (out / STAGES).is_dir()):
+        raise InputError(f"{out}: already holds a model; choose another folder")
 
-    def save(step: int) -> None:
-        record = {"recipe": settings, "step": step, "history": history}
-        states = [part.state_dict() for part in stateful]
-        with staged(out) as scratch:
-            torch.save({"format_version": CHECKPOINT_VERSION, **record, "states": states}, scratch / CHECKPOINT_FILE)
-        task.export(out, record)
 
+class _Run:
+    def __init__(self, task: Task, recipe: Recipe, out: Path) -> None:
+        self.task, self.out, self.team = task, out, task.team
+        self.record: Record = {"recipe": settings_of(recipe), "step": 0, "history": []}
+        checkpoint = _read_checkpoint(path, self.record["recipe"]) if (path := out / CHECKPOINT_FILE).exists() else None
+        states = task.resume(checkpoint["states"]) if checkpoint else []
+        self.schedules = [LambdaLR(optimiser, task.rate_factor) for optimiser in task.optimisers]
+        self.frozen = {name: p for name, p in task.model.named_parameters() if not p.requires_grad}
+        if checkpoint:
+            self.record |= {name: checkpoint[name] for name in ("step", "history")}
+            task.model.load_state_dict(self.frozen | states[0])
+            for part, state in zip([*task.optimisers, *self.schedules], states[1:], strict=True):
+                part.load_state_dict(state)  # type: ignore[attr-defined]
+        self.team.average([shared_step := torch.tensor(float(self.record["step"]), device=task.device)])
+        if abs(shared_step - self.record["step"]) > 0.1:
+            raise InputError(f"{out}: the machines see different checkpoints; the folder must be shared by all")
+        # A sample may leave a part unused. A zero gradient, unlike none, is the same for any number of processes.
+        self.trained = [p for p in task.model.parameters() if p.requires_grad]
+        for parameter in self.trained:
+            parameter.grad = torch.zeros_like(parameter)
+
+    def step(self, batch: Any) -> dict[str, float]:
+        terms = self.task.losses(batch, self.record["step"])
+        values = torch.stack(list(terms.values()))
+        values.sum().backward()
+        gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
+        self.team.average([*gradients, values := values.detach().clone()])
+        if torch.nn.utils.clip_grad_norm_(self.trained, 1.0, foreach=True) < _WILD_GRADIENT:
+            for optimiser in self.task.optimisers:
+                optimiser.step()
+        for schedule in self.schedules:
+            schedule.step()
+        self.task.model.zero_grad(set_to_none=False)
+        self.record["step"] += 1
+        return {"loss": float(values.sum()), **dict(zip(terms, values.tolist(), strict=True))}
+
+    def save(self) -> None:
+        weights = {name: tensor for name, tensor in self.task.model.state_dict().items() if name not in self.frozen}
+        parts: list[Any] = [*self.task.optimisers, *self.schedules]
+        states = [weights, *(part.state_dict() for part in parts)]
+        with staged(self.out) as scratch:
+            torch.save(
+                {"format_version": CHECKPOINT_VERSION, **self.record, "states": states}, scratch / CHECKPOINT_FILE
+            )
+        self.task.export(self.out, self.record)
+
+
+def _board(out: Path, step: int) -> Any:
+    with needs_extra("research"):
+        from torch.utils.tensorboard import SummaryWriter
+    return SummaryWriter(out / "logs", purge_step=step + 1)
+
+
+def train(task: Task, recipe: Recipe, out: Path) -> Record:
+    """Trains into the folder `out`, going on from its checkpoint if it has one. Returns the recipe and validations."""
+    claim(out)
+    run, leads, recent = _Run(task, recipe, out), task.team.leads, defaultdict[str, list[float]](list)
+    done, history = run.record["step"], run.record["history"]
+    board = _board(out, done) if recipe.tensorboard and leads and done < recipe.steps else None
     steps = range(done, recipe.steps)
     loader = DataLoader(task.batches, None, sampler=steps, num_workers=recipe.workers, worker_init_fn=_one_thread)
-    with tqdm(loader, "training", recipe.steps, initial=done, unit="step", mininterval=1) as progress:
+    with tqdm(loader, out.name, recipe.steps, initial=done, unit="step", mininterval=1, disable=not leads) as progress:
         for step, batch in enumerate(progress, done + 1):
-            loss = task.loss(batch)
-            loss.backward()
-            if torch.nn.utils.clip_grad_norm_(task.model.parameters(), 1.0, foreach=True).isfinite():
-                for optimiser in task.optimisers:
-                    optimiser.step()
-            for schedule in schedules:
-                schedule.step()
-            task.model.zero_grad()
-            if step % 10 == 0:
-                progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
-            if step % recipe.validate_every == 0 or step == recipe.steps:
+            terms = run.step(batch)
+            for name, value in terms.items():
+                recent[name].append(value)
+            if step % 10 == 0 or step == recipe.steps:
+                progress.set_postfix(loss=f"{sum(recent['loss']) / len(recent['loss']):.3f}", refresh=False)
+                for name, values in recent.items() if board else ():
+                    board.add_scalar(f"training/{name}", sum(values) / len(values), step)  # type: ignore[union-attr]
+                recent.clear()
+            if leads and (step % recipe.validate_every == 0 or step == recipe.steps):
                 with torch.no_grad():
-                    history.append({"step": step, **task.validate()})
+                    figures, picture = task.validate(), task.picture() if board else None
+                history.append({"step": step, "loss": round(terms["loss"], 6), **figures})
                 progress.write("  ".join(f"{name} {value:g}" for name, value in history[-1].items()))
-            if step % recipe.save_every == 0 and step < recipe.steps:
-                save(step)
-    save(recipe.steps)
-    return history
+                if board:
+                    _log(board, step, figures, picture)
+            if leads and step % recipe.save_every == 0 and step < recipe.steps:
+                run.save()
+    if leads:
+        run.save()
+    if board:
+        board.close()
+    task.model.zero_grad()
+    return run.record
+
+
+def _log(board: Any, step: int, figures: dict[str, float], picture: Any) -> None:
+    for name, value in figures.items():
+        board.add_scalar(f"validation/{name}", value, step)
+    if picture is not None:
+        board.add_image("validation", picture, step, dataformats="HWC")

@@ -1,0 +1,74 @@
+"""The task that gives a finished S its error heads."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from promptmoge.core.attachment import on_grid_of
+from promptmoge.inference.loading import PACKAGED
+from promptmoge.models.precision import computing_in
+from promptmoge.models.small.errors import ErrorHeads
+from promptmoge.models.small.network import SmallModel
+from promptmoge.models.store import read_kind
+from promptmoge.training.recipes import Errors
+from promptmoge.training.rendered import Batch
+from promptmoge.training.small import OnCrops
+from promptmoge.training.team import Team
+
+COVERED = 0.9
+_ROUGHNESS = (
+    0.001  # rendered surfaces are perfectly smooth, but no real one is known better than this share of its depth
+)
+_BINS = 12
+
+
+def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
+    """Laplace's negative log likelihood, which is least where the expected error is the mean one."""
+    return (error * torch.exp(-log_expected.clamp(min=-8)) + log_expected).flatten(1).mean(1)
+
+
+class ErrorsTask(OnCrops):
+    def __init__(self, recipe: Errors, team: Team) -> None:
+        super().__init__(recipe, team)
+        self.source = recipe.start_from or PACKAGED
+        self.model = model = read_kind(self.source, SmallModel)
+        model.errors = self.heads = ErrorHeads(*model.config.widths[:2])
+        model.config = replace(model.config, error_heads=True)
+        model.to(self.device)
+        self.optimise_only([(self.heads.parameters(), recipe.learning_rate)])
+
+    def _measure(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The model's error and the log of what its head expects; then the same for the sensor."""
+        with torch.no_grad():
+            error, result = self.error(batch)
+        with computing_in(self.precision, self.device):
+            expected = self.heads(result)
+        depth, log_truth = batch.depth.to(self.device), batch.log_truth.to(self.device)
+        of_sensor = F.interpolate(expected.sensor, depth.shape[2:], mode="bilinear") * (depth > 0)
+        sensor_error = (depth / on_grid_of(depth, log_truth.exp()) - 1).abs() * (depth > 0)
+        of_model = F.interpolate(expected.model, error.shape[2:], mode="bilinear")
+        return torch.hypot(error, error.new_tensor(_ROUGHNESS)), of_model, sensor_error + _ROUGHNESS, of_sensor
+
+    def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        error, expected, *sensor = self._measure(batch)
+        return {"model": _surprise(error, expected).mean(), "sensor": 0.3 * _surprise(*sensor).mean()}
+
+    def _pixels(self, batches: list[Batch]) -> tuple[Tensor, Tensor]:
+        """As many from each crop, in order of the expected error."""
+        maps = [torch.cat(self._measure(batch)[:2], 1) for batch in batches]
+        errors, expected = torch.cat([F.interpolate(x, (48, 48)) for x in maps]).transpose(0, 1).flatten(1).cpu()
+        return errors.log()[expected.argsort()], expected.sort().values
+
+    def validate(self) -> dict[str, float]:
+        """Calibrates on half the scenes, by a line through the 90 % errors of equal bins; checks on the rest."""
+        half = (len(self.validation) + 1) // 2
+        errors, expected = self._pixels(self.validation[:half])
+        centres = torch.stack([part.mean() for part in expected.chunk(_BINS)])
+        bounds = torch.stack([part.quantile(COVERED) for part in errors.chunk(_BINS)])
+        slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
+        offset = (errors - slope * expected).quantile(COVERED)
+        self.heads.calibration.copy_(torch.stack([slope, offset]))
+        errors, expected = self._pixels(self.validation[-half:])
+        return {"covered": round(float((errors <= slope * expected + offset).float().mean()), 4)}
