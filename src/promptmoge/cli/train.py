@@ -1,30 +1,123 @@
-"""`promptmoge train`."""
+"""`promptmoge train` and `promptmoge compress`."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, TypeVar
 
 import tyro
 
-from promptmoge.training.recipes import Small
+from promptmoge.training.recipes import Compression, Errors, Miniature, Paper, Proof, Recipe, Sensor, Small
+
+if TYPE_CHECKING:
+    from promptmoge.training.team import Team
+
+T = TypeVar("T", bound=Recipe)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train(Small):
-    """Train a model. The same command again resumes a run that was stopped."""
-
-    recipe: tyro.conf.Positional[Literal["small"]]
-    """small makes S, from scenes that are rendered on the fly."""
+class _Run:
     out: Path
-    """The folder for the model and its checkpoint."""
+    """The folder for the model and its checkpoints. The same command again resumes a run that was stopped."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
 
     def run(self) -> None:
-        from promptmoge.models.precision import pick_device
+        from promptmoge.training.team import Team
+        from promptmoge.training.trainer import claim
+
+        claim(self.out)
+        self.train(team := Team(self.device))
+        if team.leads:
+            print(f"Wrote the result to {self.out}")
+
+    def train(self, team: "Team") -> None:
+        raise NotImplementedError
+
+
+def _recipe(command: "_Run", kind: type[T]) -> T:
+    return kind(**{field.name: getattr(command, field.name) for field in fields(kind)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSmall(_Run, Small):
+    """Train S on scenes that are rendered on the fly."""
+
+    def train(self, team: "Team") -> None:
         from promptmoge.training.small import SmallTask
         from promptmoge.training.trainer import train
 
-        recipe = Small(**{field.name: getattr(self, field.name) for field in fields(Small)})
-        train(SmallTask(recipe, pick_device(self.device)), recipe, self.out)
-        print(f"Wrote the model to {self.out}")
+        train(SmallTask(recipe := _recipe(self, Small), team), recipe, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainErrors(_Run, Errors):
+    """Give a trained S its two error heads, and calibrate them. Its depth does not change."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.training.errors import ErrorsTask
+        from promptmoge.training.trainer import train
+
+        train(ErrorsTask(recipe := _recipe(self, Errors), team), recipe, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSensor(_Run, Sensor):
+    """Learn to simulate a sensor, from pairs of its readings and the truth."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.training.sensor import SensorTask
+        from promptmoge.training.trainer import train
+
+        train(SensorTask(recipe := _recipe(self, Sensor), team), recipe, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainPaper(_Run, Paper):
+    """Make the report's model L from MoGe-3, or fine-tune L, A or B."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.inference.loading import read_moge
+        from promptmoge.training.paper import train_paper
+
+        train_paper(read_moge(self.model, self.base), _recipe(self, Paper), team, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainMiniature(_Run, Miniature):
+    """The report's recipe on a tiny model and rendered rooms, in a minute, with no download."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.experiments.proof import train_miniature
+
+        train_miniature(_recipe(self, Miniature), team, self.out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainProof(_Run, Proof):
+    """The report's recipe on facebook/dinov2-small, with ablations, compression and a table of results."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.experiments.proof import run_proof
+
+        print(run_proof(_recipe(self, Proof), team, self.out))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compress(_Run, Compression):
+    """Compress a prompted model into the report's A or B."""
+
+    model: tyro.conf.Positional[str]
+    """L, a checkpoint, or a folder that train made."""
+
+    def train(self, team: "Team") -> None:
+        from promptmoge.compression.compress import compress
+        from promptmoge.inference.loading import read_moge
+
+        ranges = compress(read_moge(self.model, self.base), _recipe(self, Compression), team, self.out)["rescaling"]
+        print("Activations: " + ", ".join(f"{name} {value:.4g}" for name, value in ranges.items()))
+
+
+RECIPES = {
+    command.__name__.removeprefix("Train").lower(): command
+    for command in (TrainSmall, TrainErrors, TrainPaper, TrainSensor, TrainMiniature, TrainProof)
+}

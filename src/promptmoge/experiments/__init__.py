@@ -1,0 +1,1 @@
+"""The report's whole method at sizes that a laptop can train."""
