@@ -1,0 +1,1 @@
+"""`promptmoge convert`: models for phones, browsers and C++."""
