@@ -1,0 +1,33 @@
+"""S as an ONNX file."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from promptmoge.core.extras import needs_extra
+from promptmoge.device.manifest import Reference, require_agreement, write_manifest
+from promptmoge.device.small_graph import OnnxGraph, expected_of
+from promptmoge.models.small.network import SmallModel
+
+with needs_extra("device"):
+    import onnxruntime
+    import onnxscript  # noqa: F401  PyTorch's exporter needs it
+
+MODEL_FILE = "model.onnx"
+_TOLERANCE = 1e-4
+
+
+def export_onnx(model: SmallModel, frame: Reference, folder: Path) -> dict[str, Any]:
+    graph, path = OnnxGraph(model).eval(), folder / MODEL_FILE
+    inputs, names = tuple(map(torch.from_numpy, frame)), {"input_names": frame._fields, "output_names": graph.outputs}
+    # Runtimes optimise a graph as they load it, in a moment; the exporter would take minutes.
+    program = torch.onnx.export(graph, inputs, opset_version=18, optimize=False, verbose=False, **names)  # type: ignore[arg-type]
+    assert program is not None
+    for node in program.model.graph:  # stack traces, with this machine's paths
+        node.metadata_props.clear()
+    program.save(path, external_data=False)
+    (depth,) = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(["depth"], frame._asdict())
+    expected = expected_of(model, frame)
+    checked = {"difference": require_agreement(depth, expected, _TOLERANCE, "in ONNX Runtime, the graph")}
+    return write_manifest(folder, frame, expected, _TOLERANCE, model=MODEL_FILE, checked=checked)

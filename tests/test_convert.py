@@ -1,0 +1,134 @@
+"""ONNX in ONNX Runtime and in Chromium; Core ML in the interpreter."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from scans import run
+
+from promptmoge import InputError, infer, load_model, open_capture
+from promptmoge.cli.main import main
+from promptmoge.device import coreml
+from promptmoge.device.interpreter import Interpreter
+from promptmoge.device.split import Stage
+
+WEB = Path(os.environ.get("ONNXRUNTIME_WEB", Path(__file__).parents[1] / "node_modules/onnxruntime-web")) / "dist"
+IN_BROWSER = """async () => {
+  const ort = await import('/dist/ort.wasm.min.mjs');
+  const manifest = await (await fetch('manifest.json')).json();
+  const bytes = async name => (await fetch(manifest.self_test[name])).arrayBuffer();
+  const {depth} = await (await ort.InferenceSession.create(manifest.model)).run({
+    image: new ort.Tensor(new Uint8Array(await bytes('image')), [...manifest.photo, 3]),
+    lidar_depth: new ort.Tensor(new Float32Array(await bytes('lidar_depth')), manifest.sensor),
+    lidar_conf: new ort.Tensor(new Uint8Array(await bytes('lidar_conf')), manifest.sensor),
+  });
+  const differences = new Float32Array(await bytes('expected')).map((z, n) => Math.abs(depth.data[n] / z - 1));
+  return differences.sort()[differences.length >> 1];
+}"""
+
+
+@pytest.fixture(scope="module")
+def onnx_export(tmp_path_factory):
+    main(["convert", "--format", "onnx", "--out", str(folder := tmp_path_factory.mktemp("onnx"))])
+    return folder
+
+
+def test_onnx_equals_infer_on_real_frames(onnx_export, shared):
+    session, model = onnxruntime.InferenceSession(onnx_export / "model.onnx"), load_model(precision="float32")
+    assert b"promptmoge/" not in (onnx_export / "model.onnx").read_bytes()
+    for name, nothing in (("3dscannerapp__chair", 0), ("3dscannerapp__charuco", np.nan)):
+        frame = open_capture(shared / "data/captures" / name)[5]
+        frame.depth[20:40, 30:70] = nothing
+        ours = session.run(
+            ["depth", "uncertainty"], {"image": frame.image, "lidar_depth": frame.depth, "lidar_conf": frame.confidence}
+        )
+        theirs = infer(model, frame.image, frame.depth, frame.confidence)
+        differences = [
+            np.median(np.abs(x / theirs[name].numpy() - 1))
+            for x, name in zip(ours, ("depth", "uncertainty"), strict=True)
+        ]
+        print(differences)
+        assert np.less(differences, (1e-4, 0.02)).all()
+
+
+def test_onnx_runs_in_a_browser(onnx_export, browser):
+    if not WEB.is_dir():
+        pytest.skip("needs onnxruntime-web: npm install --no-save --no-package-lock onnxruntime-web")
+
+    def serve(route):
+        path = route.request.url.removeprefix("http://127.0.0.1/")
+        route.fulfill(path=(WEB.parent if path.startswith("dist/") else onnx_export) / path)
+
+    (onnx_export / "index.html").write_text("<!doctype html>")
+    with browser.new_page() as page:
+        page.route("**/*", serve)
+        page.goto("http://127.0.0.1/index.html")
+        print(difference := page.evaluate(IN_BROWSER))
+        assert difference < 1e-4
+
+
+def test_s_is_one_package_of_under_40_gflops(tmp_path, capsys):
+    run(capsys, "convert", "--format", "coreml", "--out", tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    print(manifest["checked"])
+    assert [stage["processor"] for stage in manifest["stages"]] == ["neural_engine"] and "gpu" not in manifest
+    assert 30 < manifest["checked"]["gflops"] < 40 and 0 < manifest["checked"]["difference"] < 0.002
+    with pytest.raises(SystemExit, match="already holds"):
+        run(capsys, "convert", "--format", "onnx", "--out", tmp_path)
+
+
+def test_a_is_split_between_the_processors(standins, tmp_path, capsys):
+    options = [
+        "convert",
+        "--format",
+        "coreml",
+        "--base",
+        standins,
+        "--tokens",
+        48,
+        "--sensor",
+        48,
+        64,
+        "--out",
+        tmp_path / "out",
+    ]
+    with pytest.raises(SystemExit, match="int8 refiner"):
+        run(capsys, *options, "--model", standins / "promptmoge_l.pt")
+    assert not list(tmp_path.iterdir())
+    run(capsys, *options, "--model", standins / "promptmoge_a.pt")
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    on_gpu = {stage["name"].rstrip("0123456789") for stage in manifest["stages"] if stage["processor"] == "gpu"}
+    assert on_gpu == {"stem", "attention"} and 0 < manifest["checked"]["difference"] < 0.002
+    assert all((tmp_path / f"out/metal/{dispatch['kernel']}.metal").exists() for dispatch in manifest["gpu"]["refine"])
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("function", "cause"), [(lambda x: (x * x * 30,), "float16's limit"), (lambda x: (x.cumsum(3),), "uses cumsum")]
+)
+def test_a_package_that_would_not_suit_the_device_is_refused(tmp_path, function, cause):
+    with pytest.raises(InputError, match=cause):
+        coreml.convert_stages(
+            [Stage("x", "x", "gpu", Layer(function), ["a"], ["b"])], {"a": torch.full((1, 1, 4, 4), 30.0)}, tmp_path
+        )
+
+
+def test_a_package_that_differs_from_pytorch_is_not_written(tmp_path, capsys, monkeypatch):
+    def interpret(self, package, inputs):
+        return {"depth": torch.nn.functional.interpolate(inputs["lidar_depth"], (96, 128)) * 1.01}
+
+    monkeypatch.setattr(coreml, "_save_package", lambda *_: None)
+    monkeypatch.setattr(Interpreter, "run", interpret)
+    with pytest.raises(SystemExit, match="differs from PyTorch"):
+        run(capsys, "convert", "--format", "coreml", "--photo", 96, 128, "--sensor", 24, 32, "--out", tmp_path / "out")
+    assert not list(tmp_path.iterdir())
