@@ -11,6 +11,9 @@ public struct CameraFrame {
 
     public init(_ frame: ARFrame) throws {
         guard let depth = frame.sceneDepth, let confidence = depth.confidenceMap else { throw PromptMoGeError("the LiDAR has no readings yet") }
+        guard CVPixelBufferGetPixelFormatType(depth.depthMap) == kCVPixelFormatType_DepthFloat32,
+              CVPixelBufferGetPixelFormatType(confidence) == kCVPixelFormatType_OneComponent8
+        else { throw PromptMoGeError("the LiDAR's maps are not float32 metres and 8-bit confidence") }
         let grid = Size(height: CVPixelBufferGetHeight(depth.depthMap), width: CVPixelBufferGetWidth(depth.depthMap))
         let camera = frame.camera, matrix = camera.intrinsics, columns = camera.transform.columns
         let size = Size(height: Int(camera.imageResolution.height), width: Int(camera.imageResolution.width))
