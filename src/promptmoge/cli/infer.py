@@ -1,7 +1,7 @@
 """`promptmoge infer`."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,8 +36,14 @@ class Infer(CaptureCommand):
     """The folder to write to."""
     frames: Literal["key", "all"] = "key"
     """Of a scan: keyframes, chosen by motion, or all frames."""
-    save: tuple[Literal["npy", "normals", "points", "preview"], ...] = ()
+    save: tuple[Literal["npy", "normals", "points", "preview", "uncertainty"], ...] = ()
     """Of a scan: what to write for each frame besides its depth PNG."""
+    engine: Literal["local", "ray"] = "local"
+    """Of scans: one after another here, or many at once on Ray."""
+    address: str | None = None
+    """A Ray cluster whose machines share these paths. By default Ray starts on this machine."""
+    workers: int | None = None
+    """Ray workers, each with its own model. By default one for each GPU, or else for each core."""
     image: Path | None = None
     """The photo: JPEG, PNG or HEIC."""
     depth: Path | None = None
@@ -76,30 +82,44 @@ class Infer(CaptureCommand):
 
         # After the files, so that a bad one is refused before PyTorch loads.
         from promptmoge.inference.frames import infer_frame
-        from promptmoge.io.results import FILES
+        from promptmoge.io.results import FILES, UNCERTAINTY_FILE
 
-        refuse_to_overwrite((image, self.depth, self.conf), (self.out / name for name in FILES))
+        refuse_to_overwrite((image, self.depth, self.conf), (self.out / name for name in (*FILES, UNCERTAINTY_FILE)))
         try:
             prediction = infer_frame(self.load(), frame, calibration_lut=table, **self._options)
         except FitError as error:
             raise InputError(f"{self.depth}: {error}") from error
         self.write(self.out, frame, prediction)
 
-    def _run_captures(self) -> None:
-        from promptmoge.io.captures.streams import unique_names
+    def _sweeper(self, device: str) -> Callable[[Path, Path], str]:
+        """Loads the model, and returns what takes one scan to its folder. Both engines run this."""
         from promptmoge.room.sweep import sweep
 
-        model, failed = self.load(), 0
+        model = replace(self, device=device).load()
+        return lambda path, out: "\n".join(
+            sweep(model, self.open(path), out, self.frames == "all", self.save, self._options, warn)
+        )
+
+    def _run_captures(self) -> None:
+        from promptmoge.io.captures.streams import unique_names
+        from promptmoge.room.engines import on_ray, one_by_one
+
         names = unique_names([str(path.absolute()).removesuffix(".zip") for path in self.captures])
-        for path, name in zip(self.captures, names, strict=True):
-            out = self.out / name if len(names) > 1 else self.out
-            try:
-                summary = sweep(model, self.open(path), out, self.frames == "all", self.save, self._options, warn)
-                print("\n".join(summary))
-            except InputError as error:
-                if len(names) == 1:
-                    raise
-                warn(str(error))
-                failed += 1
+        jobs = [
+            (path, self.out / name if len(names) > 1 else self.out)
+            for path, name in zip(self.captures, names, strict=True)
+        ]
+        if self.engine == "ray":
+            outcomes = on_ray(self._sweeper, jobs, self.device, self.address, self.workers)
+        elif self.address or self.workers is not None:
+            raise InputError("--address and --workers need --engine ray")
+        else:
+            outcomes = one_by_one(self._sweeper(self.device), jobs)
+        failed = 0
+        for succeeded, message in outcomes:
+            if not succeeded and len(jobs) == 1:
+                raise InputError(message)
+            (print if succeeded else warn)(message)
+            failed += not succeeded
         if failed:
-            raise InputError(f"{failed} of {len(names)} scans failed; the others were written")
+            raise InputError(f"{failed} of {len(jobs)} scans failed; the others were written")

@@ -11,6 +11,7 @@ from promptmoge.core.geometry import on_surface, surface_normals, unproject
 
 _INVENTED_BEYOND = 3  # sensor cells from the nearest reading that the sensor has some confidence in
 _THUMBNAIL_SIDE = 128
+_USUAL_BOUND, _LEAST_TRUST = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,8 @@ def sensor_trust(depth: np.ndarray, confidence: np.ndarray, size: tuple[int, ...
     supported = cv2.dilate(confidence.astype(np.uint8), window) > 0
     trust = (0.25 + 0.375 * confidence) * np.where(supported, 1, 0.2 * keep_doubtful)
     return cv2.resize(trust.astype(np.float32), size[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def model_trust(depth: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    """0 to 1: the inverse of the variance, kept above a floor so that thin parts, which are always unsure, survive."""
+    return np.maximum(1 / (1 + (uncertainty / np.maximum(_USUAL_BOUND * depth, 1e-6)) ** 2), _LEAST_TRUST)

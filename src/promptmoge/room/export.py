@@ -114,6 +114,8 @@ def export(
     with staged(folder) as scratch:
         for name in ("images", "depth", "normals"):
             (scratch / name).mkdir()
-        scan = process(model, capture, lambda key: views.append(_write_frame(scratch, key)), warn, **options)
+        scan = process(
+            model, capture, lambda key: views.append(_write_frame(scratch, key)), warn, ("normal",), **options
+        )
         (_write_colmap if layout == "colmap" else _write_nerfstudio)(scratch, _placed(views, scan))
     return scan

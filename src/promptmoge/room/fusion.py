@@ -105,7 +105,7 @@ def fuse(model: Model, capture: Capture, warn: Warn, voxel: float | None = None,
             for depth_map in _sensor_maps(capture, extra, warn):
                 yield depth_map, _DEPTH_ONLY_TRUST * (depth_map.depth > 0), None
 
-        scan = process(model, capture, keep, warn, **options)
+        scan = process(model, capture, keep, warn, (), **options)
         extra, voxel = _extra_views(capture, scan), voxel or round(scan.typical_depth / _VOXELS_PER_DEPTH, 4)
         volume = Volume((replace(m, depth=m.depth * (trust > 0)) for m, trust, _ in views(warn)), voxel)
         for view in tqdm(

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from promptmoge.core.camera import thin
 from promptmoge.core.capture import Capture, Record
 from promptmoge.core.errors import InputError
 from promptmoge.core.frame import Frame
 from promptmoge.inference.loading import Model
-from promptmoge.inference.prediction import Prediction
+from promptmoge.inference.prediction import MAPS, Prediction
 from promptmoge.io.results import camera_of
 from promptmoge.room.agreement import AgreementMeter
 from promptmoge.room.alignment import refine_poses
-from promptmoge.room.depth_map import DepthMap, sensor_trust
+from promptmoge.room.depth_map import DepthMap, model_trust, sensor_trust
 from promptmoge.room.features import find_features
 from promptmoge.room.frames import Warn, keyframes, predictions
 from promptmoge.room.levelling import find_floor, turn_to_y_up
@@ -67,18 +68,24 @@ def process(
     capture: Capture,
     keep: Callable[[Keyframe], None],
     warn: Warn,
+    outputs: tuple[str, ...] = (),
     *,
     every_frame: bool = False,
     refine: bool = True,
     keep_doubtful: bool = False,
 ) -> Scan:
-    """Passes each keyframe to `keep`, holding on to its thumbnail and features only."""
+    """Passes each keyframe to `keep`, holding on to its thumbnail and features only. It may need more `outputs`."""
     thumbnails: dict[str, DepthMap] = {}
     trusted_shares, features = [], []
-    for frame, prediction in predictions(model, capture, _posed_keyframes(capture, every_frame, warn), {}, warn):
+    records, options = _posed_keyframes(capture, every_frame, warn), {"outputs": (*MAPS, *outputs)}
+    for frame, prediction in predictions(model, capture, records, options, warn):
         assert frame.pose is not None and frame.depth is not None and frame.confidence is not None
-        reduced = DepthMap(prediction["depth"].cpu().numpy(), camera_of(prediction), frame.pose).reduced(_WORKING_SIDE)
+        whole = DepthMap(prediction["depth"].cpu().numpy(), camera_of(prediction), frame.pose)
+        reduced = whole.reduced(_WORKING_SIDE)
         trust = sensor_trust(frame.depth, frame.confidence, reduced.depth.shape, keep_doubtful)
+        if "uncertainty" in prediction:
+            uncertainty = thin(prediction["uncertainty"].cpu().numpy(), whole.stride_for(_WORKING_SIDE))
+            trust = np.minimum(trust, model_trust(reduced.depth, uncertainty))
         trusted_shares.append(np.mean(trust > 0))
         trust *= reduced.on_surface()
         if (thumbnail := replace(reduced, depth=reduced.depth * (trust > 0)).reduced()).depth.any():

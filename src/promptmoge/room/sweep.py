@@ -5,7 +5,7 @@ import shutil
 import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,12 @@ from promptmoge.io.results import camera_of, write_points
 from promptmoge.io.writers import millimetres, normal_colours, write_png
 from promptmoge.room.agreement import AgreementMeter
 from promptmoge.room.depth_map import DepthMap
-from promptmoge.room.frames import Warn, keyframes, predictions
+from promptmoge.room.frames import Warn, in_background, keyframes, predictions
 
 FORMAT_VERSION = 1
 RUN_FILE, _JOURNAL = "run.json", "frames.jsonl"
-_SUFFIXES = {"depth": "png", "npy": "npy", "normals": "png", "points": "ply", "preview": "png"}
+_SUFFIXES = {"depth": "png", "npy": "npy", "normals": "png", "points": "ply", "preview": "png", "uncertainty": "npy"}
+_NEEDS = {"normals": "normal", "points": "points", "uncertainty": "uncertainty"}  # outputs of `infer`, by kind
 
 
 def _path(folder: Path, kind: str, name: str) -> Path:
@@ -68,10 +69,20 @@ def _read_journal(folder: Path) -> dict[str, dict[str, Any]]:
     return entries
 
 
-def _write_frame(folder: Path, frame: Frame, prediction: Prediction, kinds: Collection[str]) -> dict[str, Any]:
-    depth = prediction["depth"].cpu().numpy()
+def _thumbnail(stored: np.ndarray, entry: dict[str, Any], pose: np.ndarray) -> DepthMap:
+    """From the millimetres as they are stored, so that a resumed run reports the same agreement."""
+    reduced = DepthMap(stored, np.array(entry["intrinsics"]), pose).reduced(64)
+    return replace(reduced, depth=reduced.depth.astype(np.float32) / 1000)
+
+
+def _write_frame(
+    folder: Path, frame: Frame, prediction: Prediction, kinds: Collection[str]
+) -> tuple[dict[str, Any], DepthMap | None]:
+    """Writes its files, then its line in the journal. Returns that line, and a thumbnail if it has a pose."""
+    stored = millimetres(depth := prediction["depth"].cpu().numpy())
     writers = {
-        "depth": lambda path: write_png(path, millimetres(depth)),
+        "depth": lambda path: write_png(path, stored),
+        "uncertainty": lambda path: np.save(path, prediction["uncertainty"].cpu().numpy()),
         "npy": lambda path: np.save(path, depth),
         "normals": lambda path: write_png(path, normal_colours(prediction["normal"].cpu().numpy())),
         "points": lambda path: write_points(path, frame.image, prediction),
@@ -82,7 +93,10 @@ def _write_frame(folder: Path, frame: Frame, prediction: Prediction, kinds: Coll
             (scratch / kind).mkdir()
             writers[kind](_path(scratch, kind, frame.name))
     entry = camera_entry(frame.name, frame.timestamp, depth.shape, camera_of(prediction), None)
-    return entry | asdict(prediction.report) | {"metric_fit": prediction["metric_fit"].tolist()}
+    entry |= asdict(prediction.report) | {"metric_fit": prediction["metric_fit"].tolist()}
+    with (folder / _JOURNAL).open("a") as journal:
+        journal.write("\n" + json.dumps(entry))
+    return entry, None if frame.pose is None else _thumbnail(stored, entry, frame.pose)
 
 
 def _write_run(folder: Path, run: dict[str, Any]) -> None:
@@ -104,17 +118,17 @@ def sweep(
     run: dict[str, Any] = {"identity": _identity(model, capture, options), "app": capture.app}
     _claim(folder, run["identity"])
     done = {name: e for name, e in _read_journal(folder).items() if all(_path(folder, k, name).exists() for k in kinds)}
-    todo, thumbnails = [record for record in records if record.name not in done], {}
-    for frame, prediction in predictions(model, capture, todo, options, warn):
+    todo, thumbnails = [record for record in records if record.name not in done], dict[str, DepthMap | None]()
+    outputs = ("depth", "intrinsics", "metric_fit", *(_NEEDS[kind] for kind in kinds & _NEEDS.keys()))
+
+    def write(frame: Frame, prediction: Prediction) -> None:
+        if "uncertainty" in kinds and "uncertainty" not in prediction:
+            raise InputError("this model has no error head, so there is no uncertainty to save")
         if not (folder / RUN_FILE).exists():
             _write_run(folder, run)
-        done[frame.name] = _write_frame(folder, frame, prediction, kinds)
-        with (folder / _JOURNAL).open("a") as journal:
-            journal.write("\n" + json.dumps(done[frame.name]))
-        if frame.pose is not None:
-            thumbnails[frame.name] = DepthMap(
-                prediction["depth"].cpu().numpy(), camera_of(prediction), frame.pose
-            ).reduced(64)
+        done[frame.name], thumbnails[frame.name] = _write_frame(folder, frame, prediction, kinds)
+
+    in_background(write, predictions(model, capture, todo, {**options, "outputs": outputs}, warn))
     written = [record for record in capture.photo_records if record.name in done]
     if not written:
         raise InputError(f"{capture.source}: none of its frames could be used")
@@ -123,10 +137,11 @@ def sweep(
     for record in written:
         cameras.append(done[record.name] | {"pose": None if record.pose is None else record.pose.tolist()})
         if record.pose is not None:
-            if record.name not in thumbnails:
-                depth = np.asarray(Image.open(_path(folder, "depth", record.name)), np.float32) / 1000
-                thumbnails[record.name] = DepthMap(depth, np.array(cameras[-1]["intrinsics"]), record.pose).reduced(64)
-            meter.add(record.name, thumbnails.pop(record.name))
+            if (thumbnail := thumbnails.pop(record.name, None)) is None:
+                thumbnail = _thumbnail(
+                    np.asarray(Image.open(_path(folder, "depth", record.name))), cameras[-1], record.pose
+                )
+            meter.add(record.name, thumbnail)
     agreement, failed = meter.result(), [record.name for record in records if record.name not in done]
     with staged(folder) as scratch:
         write_cameras(scratch / CAMERAS_FILE, cameras, capture.up if capture.levelled else None)

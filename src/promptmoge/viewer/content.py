@@ -8,19 +8,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from promptmoge.core.camera import rescale
+from promptmoge.core.camera import rescale, thin
 from promptmoge.core.capture import Capture
 from promptmoge.core.frame import Frame
 from promptmoge.core.poses import transform
 from promptmoge.inference.frames import infer_frame
 from promptmoge.inference.loading import Model
+from promptmoge.inference.prediction import MAPS
 from promptmoge.io.meshes import read_mesh
 from promptmoge.io.preview import colourise
 from promptmoge.io.results import camera_of, read_result
 from promptmoge.room.depth_map import DepthMap
 
 _SHOWN_SIDE = 960
-_DOUBT_COLOURS = np.array([(220, 50, 47), (240, 190, 40), (60, 170, 110)], np.uint8)  # by the sensor's confidence
+_DOUBT_COLOURS = np.array([(220, 50, 47), (240, 190, 40), (60, 170, 110)], np.uint8)  # unsure, doubtful, sure
+_DOUBT_LIMITS = (0.05, 0.015)  # of the depth
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Layer:
     colours: dict[str, np.ndarray]  # [N, 3] uint8, by what they show
     spacing: float  # between neighbouring points, in metres
     faces: np.ndarray = field(default_factory=lambda: np.empty((0, 3), int))
+    uncertainty: np.ndarray | None = None  # [N] metres along the optical axis
 
 
 @dataclass(frozen=True)
@@ -47,27 +50,33 @@ class Content:
     load: Callable[[int], Shown]
 
 
-def _layer(depth_map: DepthMap, frame: Frame, limits: np.ndarray, keep_streaks: bool) -> Layer:
+def _layer(
+    depth_map: DepthMap, frame: Frame, limits: np.ndarray, keep_streaks: bool, uncertainty: np.ndarray | None = None
+) -> Layer:
     size, keep = depth_map.depth.shape[::-1], depth_map.depth > 0 if keep_streaks else depth_map.on_surface()
     pictures = {
         "Photo": cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA),
         "Depth": colourise(depth_map.depth, limits),
     }
-    if frame.depth is not None:
+    if uncertainty is not None:
+        pictures["Uncertainty"] = _DOUBT_COLOURS[
+            np.digitize(uncertainty / np.maximum(depth_map.depth, 1e-6), _DOUBT_LIMITS)
+        ]
+    elif frame.depth is not None:
         levels = (2 if frame.confidence is None else frame.confidence) * (frame.depth > 0)
         enlarged = cv2.resize(levels.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
         pictures["Uncertainty"] = _DOUBT_COLOURS[enlarged.astype(int)]
     spacing = float(np.sqrt(limits.prod()) / depth_map.intrinsics[0, 0])
-    return Layer(
-        transform(depth_map.pose, depth_map.points()[keep]), {n: p[keep] for n, p in pictures.items()}, spacing
-    )
+    points, colours = transform(depth_map.pose, depth_map.points()[keep]), {n: p[keep] for n, p in pictures.items()}
+    return Layer(points, colours, spacing, uncertainty=None if uncertainty is None else uncertainty[keep])
 
 
-def _shown(frame: Frame, depth: np.ndarray, camera: np.ndarray) -> Shown:
+def _shown(frame: Frame, depth: np.ndarray, camera: np.ndarray, uncertainty: np.ndarray | None) -> Shown:
     """In the frame's own camera axes, so that stepping through frames needs no poses."""
-    result = DepthMap(depth, camera, np.eye(4)).reduced(_SHOWN_SIDE)
+    result = (whole := DepthMap(depth, camera, np.eye(4))).reduced(_SHOWN_SIDE)
+    uncertainty = None if uncertainty is None else thin(uncertainty, whole.stride_for(_SHOWN_SIDE))
     near, middle, far = np.quantile(result.depth[result.depth > 0], (0.02, 0.5, 0.98))
-    layers = {"Result": _layer(result, frame, np.array([near, far]), keep_streaks=False)}
+    layers = {"Result": _layer(result, frame, np.array([near, far]), keep_streaks=False, uncertainty=uncertainty)}
     if frame.depth is not None:
         sensor = DepthMap(frame.depth, rescale(camera, depth.shape, frame.depth.shape), np.eye(4)).reduced(_SHOWN_SIDE)
         layers["Sensor"] = _layer(sensor, frame, np.array([near, far]), keep_streaks=True)
@@ -77,16 +86,17 @@ def _shown(frame: Frame, depth: np.ndarray, camera: np.ndarray) -> Shown:
 
 
 def of_result(folder: Path) -> Content:
-    frame, depth = read_result(folder)
-    shown = _shown(frame, depth, rescale(frame.intrinsics, frame.image.shape, depth.shape))
+    frame, depth, uncertainty = read_result(folder)
+    shown = _shown(frame, depth, rescale(frame.intrinsics, frame.image.shape, depth.shape), uncertainty)
     return Content(1, lambda _: shown)
 
 
 def of_capture(model: Model, capture: Capture) -> Content:
     @lru_cache(8)
     def load(number: int) -> Shown:
-        prediction = infer_frame(model, frame := capture[number], calibration_lut=capture.calibration)
-        return _shown(frame, prediction["depth"].cpu().numpy(), camera_of(prediction))
+        prediction = infer_frame(model, frame := capture[number], calibration_lut=capture.calibration, outputs=MAPS)
+        uncertainty = prediction["uncertainty"].cpu().numpy() if "uncertainty" in prediction else None
+        return _shown(frame, prediction["depth"].cpu().numpy(), camera_of(prediction), uncertainty)
 
     return Content(len(capture), load)
 

@@ -8,7 +8,7 @@ from promptmoge.core.errors import InputError
 from promptmoge.core.extras import needs_extra
 from promptmoge.io.meshes import trimesh, with_linear_colours
 from promptmoge.viewer.content import Content, Layer
-from promptmoge.viewer.picking import pick
+from promptmoge.viewer.picking import distance_bound, pick
 
 with needs_extra("view"):
     import viser
@@ -38,7 +38,7 @@ class Page:
         self._number = server.gui.add_slider("Frame", 0, max(content.count - 1, 1), 1, 0, visible=content.count > 1)
         steps = server.gui.add_button_group("Step", ("Previous", "Next"), visible=content.count > 1)
         self._source = server.gui.add_dropdown("Show", tuple(self._shown.layers))
-        hint = "Uncertainty is the sensor's own: green is sure, yellow doubtful, red unsure or missing."
+        hint = "Uncertainty: green is sure (within 1.5 %), yellow doubtful (5 %), red unsure. The sensor shows its own."
         self._colour = server.gui.add_dropdown("Colour by", tuple(self._shown.layers["Result"].colours), hint=hint)
         self._distance = server.gui.add_text("Distance", _PROMPT, disabled=True)
         self._number.on_update(lambda _: self._load())
@@ -107,8 +107,10 @@ class Page:
                 position=end,
             )
         if len(ends) == 2:
-            self._distance.value = f"{np.linalg.norm(ends[1] - ends[0]):.3f} m" + (
-                "" if self._shown.measured else " (guessed)"
+            bound = distance_bound(self._layer, ends)
+            margin = "" if bound is None else f" ± {max(bound, 0.001):.3f}"
+            self._distance.value = f"{np.linalg.norm(ends[1] - ends[0]):.3f}{margin} m" + " (guessed)" * (
+                not self._shown.measured
             )
             scene.add_line_segments("/ruler/line", ends[None], _MARK, thickness=3, thickness_units="screen")
             scene.add_label("/ruler/label", self._distance.value, position=ends.mean(0))

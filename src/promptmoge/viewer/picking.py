@@ -40,3 +40,15 @@ def pick(layer: Layer, origin: np.ndarray, direction: np.ndarray) -> np.ndarray 
         else _on_cloud(relative, layer.spacing, direction)
     )
     return None if reach is None else origin + reach * direction
+
+
+def distance_bound(layer: Layer, ends: np.ndarray) -> float | None:
+    """The ± of the distance between two picked points, taking their errors as independent.
+
+    An error in depth moves a point along its ray from the origin, and only the part along the line counts.
+    """
+    if layer.uncertainty is None:
+        return None
+    bounds = [layer.uncertainty[np.square(layer.points - end).sum(1).argmin()] for end in ends]
+    span = ends[1] - ends[0]
+    return float(np.linalg.norm(bounds * (ends @ span) / ends[:, 2]) / (np.linalg.norm(span) + 1e-9))
