@@ -1,5 +1,6 @@
 """The `promptmoge` command. Commands import what they need when they run, so that help is instant."""
 
+import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +8,14 @@ from typing import Any
 
 import tyro
 
+from promptmoge.cli.bench import Bench
 from promptmoge.cli.calibrate import Calibrate
+from promptmoge.cli.convert import Convert
 from promptmoge.cli.demo import Demo
+from promptmoge.cli.evaluate import Eval
 from promptmoge.cli.infer import Infer
 from promptmoge.cli.room import Export, Fuse
-from promptmoge.cli.train import Train
+from promptmoge.cli.train import RECIPES, Compress
 from promptmoge.cli.view import View
 from promptmoge.core.errors import InputError
 
@@ -27,13 +31,31 @@ def short_errors() -> Iterator[None]:
         sys.exit(130)
 
 
+class Train:
+    """Train a model, by one of several recipes."""
+
+
+_COMMANDS = {
+    command.__name__.lower(): command
+    for command in (Demo, Infer, Fuse, Export, View, Calibrate, Train, Compress, Eval, Convert, Bench)
+}
+
+
+def _parse(commands: dict[str, Any], program: str, description: str, arguments: list[str]) -> Any:
+    """Only the chosen command's options are read, since reading every command's would slow --help."""
+    if arguments and arguments[0] in commands:
+        name, *rest = arguments
+        if commands[name] is Train:
+            return _parse(RECIPES, f"{program} {name}", str(Train.__doc__), rest)
+        return tyro.cli(commands[name], prog=f"{program} {name}", args=rest)
+    parser = argparse.ArgumentParser(program, description=description)
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, command in commands.items():
+        choices.add_parser(name, help=command.__doc__)
+    return parser.parse_args(arguments)  # which prints the help or the error, and exits
+
+
 def main(arguments: list[str] | None = None) -> None:
+    description = "Sharp geometry in metres from one photo and a phone's LiDAR."
     with short_errors():
-        command: Any = tyro.extras.subcommand_cli_from_dict(
-            {command.__name__.lower(): command for command in (Demo, Infer, Fuse, Export, View, Calibrate, Train)},
-            prog="promptmoge",
-            description="Sharp geometry in metres from one photo and a phone's LiDAR.",
-            args=arguments,
-            config=(tyro.conf.OmitSubcommandPrefixes, tyro.conf.OmitArgPrefixes),
-        )
-        command.run()
+        _parse(_COMMANDS, "promptmoge", description, sys.argv[1:] if arguments is None else arguments).run()

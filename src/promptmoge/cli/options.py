@@ -19,9 +19,7 @@ def warn(message: str) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelCommand:
-    model: str = "S"
-    """S, L, A, B, MoGe-3, a checkpoint, or a trained model's folder."""
+class DeviceOptions:
     base: str | None = None
     """MoGe-3's model.pt, for L, A and B; by default from the Hugging Face hub."""
     device: str = "auto"
@@ -29,13 +27,22 @@ class ModelCommand:
     precision: Literal["float32", "bfloat16"] | None = None
     """By default the fastest that is safe on the device."""
 
-    def load(self) -> "Model":
+    def load_named(self, name: str) -> "Model":
         from promptmoge.inference.loading import load_model
 
-        return load_model(self.model, self.base, self.device, self.precision)
+        return load_model(name, self.base, self.device, self.precision)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCommand(DeviceOptions):
+    model: str = "S"
+    """S, L, A, B, MoGe-3, a checkpoint, or a trained model's folder."""
+
+    def load(self) -> "Model":
+        return self.load_named(self.model)
 
     def write(self, out: Path, frame: "Frame", prediction: "Prediction", **details: Any) -> None:
-        from promptmoge.io.results import FILES, write_result
+        from promptmoge.io.results import FILES, UNCERTAINTY_FILE, write_result
 
         record = write_result(out, frame, prediction, {"model": Path(self.model).name, **details})
         camera = ", ".join(f"{name} {value:.1f}" for name, value in record["intrinsics"].items())
@@ -44,7 +51,7 @@ class ModelCommand:
             note = f"{record['confident']:.0%} confident" if record["confidence_given"] else "no confidence given"
             print(f"Sensor: readings on {record['coverage']:.0%} of its grid, {note}")
         print(f"Intrinsics ({record['intrinsics_source']}): {camera}")
-        print(f"Wrote {', '.join(FILES)} to {out}")
+        print(f"Wrote {', '.join(FILES + (UNCERTAINTY_FILE,) * record['uncertainty'])} to {out}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,22 @@
+"""That `bench` runs and reports. Its times are never asserted."""
+
+import json
+
+from scans import run
+
+from promptmoge import open_capture
+from promptmoge.bench import inputs
+
+
+def test_it_times_stages_and_commands(tmp_path, miniature, capsys, monkeypatch, open3d):
+    monkeypatch.setattr(inputs, "SIZES", {inputs.USUAL: (240, 320)})
+    options = ["--model", "S", miniature, "--parts", "stages", "scans", "--frames", 3, "--runs", 1]
+    assert "GiB" in run(capsys, "bench", *options, "--out", tmp_path)
+    timed = {row["what"] for row in json.loads((tmp_path / "bench.json").read_text())["rows"]}
+    assert timed > {"decoding", "S: depth", f"{miniature.name}: refiner", "fuse", "view, until it serves"}
+
+
+def test_a_long_scan_has_every_frame_posed(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "SIZES", {inputs.USUAL: (48, 64)})
+    inputs.write_scan(tmp_path, 50, 0)
+    assert [record.pose is not None for record in open_capture(tmp_path).photo_records] == [True] * 50
