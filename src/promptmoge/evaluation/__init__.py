@@ -1,0 +1,1 @@
+"""`promptmoge eval`: the report's measures and tables, for any method."""
