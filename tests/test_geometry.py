@@ -7,6 +7,7 @@ from PIL import ExifTags, Image, ImageOps
 from promptmoge.core.camera import pinhole
 from promptmoge.core.geometry import on_surface, surface_normals, unproject
 from promptmoge.core.orientation import Orientation
+from promptmoge.models.small import resampling
 
 sizes = st.tuples(st.integers(2, 700), st.integers(2, 700))
 cameras = st.builds(pinhole, st.floats(700, 2000), st.floats(700, 2000), st.floats(0, 700), st.floats(0, 700))
@@ -59,3 +60,10 @@ def test_orientation_matches_pillow_and_keeps_each_pixels_ray(tag, camera):
 
     upright = ray_lengths(orientation.size((5, 7)), orientation.intrinsics(camera, (5, 7)))
     np.testing.assert_allclose(upright, orientation.map(ray_lengths((5, 7), camera)))
+
+
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 60), st.integers(1, 60))
+def test_the_quick_resampling_equals_pytorchs(rows, columns, height, width):
+    x = torch.rand(2, 3, rows, columns, generator=torch.manual_seed(0))
+    for change in (resampling.halve, lambda x: resampling.resize(x, (height, width))):
+        torch.testing.assert_close(change(x), change(x.clone().requires_grad_()), atol=1e-5, rtol=0)

@@ -219,3 +219,9 @@ def test_the_learned_sensor_recovers_the_statistics_of_its_pairs(tmp_path, capsy
         tmp_path / "out",
     )
     assert np.isfinite(history(tmp_path / "out", "prompt")[-1]["loss"])
+
+
+def test_no_recipe_replaces_another_recipes_model(miniature, capsys):
+    for command in (["train", "small"], ["train", "sensor"], ["compress", miniature, "--to", "A"]):
+        with pytest.raises(SystemExit, match="already holds a model"):
+            run(capsys, *command, "--out", miniature)

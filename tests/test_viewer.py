@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 from promptmoge.cli.main import main
 from promptmoge.io.meshes import write_mesh
 from promptmoge.viewer.content import Layer
-from promptmoge.viewer.picking import pick
+from promptmoge.viewer.picking import distance_bound, pick
 
 expect.set_options(timeout=30_000)
 
@@ -117,6 +117,7 @@ def test_two_clicks_on_a_frame_give_the_true_distance(browser, tour, tmp_path):
         picture_once(page, "frame", drawn)
         metres, height = measure(page, 300)
         assert metres == pytest.approx(300 / height * 2 * 2 * np.tan(0.5), rel=0.01)
+        expect(field(page, "Distance")).to_have_value(re.compile(r"± 0\.00\d m"))
         expect(field(page, "Name")).to_have_value(out.name)
 
 
@@ -138,3 +139,9 @@ def test_a_click_lands_on_the_first_surface_that_faces_the_camera():
         pick(Layer(cube.vertices, {}, 1, cube.faces[:, ::-1]), origin, direction), (0.7, 0.2, -1)
     )
     assert pick(Layer(cube.vertices, {}, 1, cube.faces), origin, -direction) is None
+
+
+def test_only_the_error_along_a_measured_line_counts():
+    ends = np.array([[0, 0, 1.0], [0, 0, 2], [1, 0, 2]])
+    layer = Layer(ends, {}, 0.01, uncertainty=np.array([0.03, 0.04, 0.1]))
+    assert [distance_bound(layer, ends[pair]) for pair in ([0, 1], [1, 2])] == pytest.approx([0.05, 0.05])

@@ -1,6 +1,6 @@
 """Clocks for calls in this process, and for whole commands."""
 
-import os
+import json
 import subprocess
 import sys
 import time
@@ -39,22 +39,11 @@ def best_times(jobs: Sequence[Callable[[], object]], runs: int) -> list[float]:
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-def time_python(arguments: Sequence[str | Path], until: str | None = None) -> tuple[float, str]:
+def time_python(arguments: Sequence[str | Path], until: str = "") -> tuple[float, str]:
     """Seconds of a new interpreter, to its end or to a line that starts with `until`; and its peak memory."""
-    start, said = time.perf_counter(), []
-    process = subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert process.stdout is not None
-    with process.stdout:
-        for line in process.stdout:
-            said.append(line.strip())
-            if until and line.startswith(until):
-                process.kill()
-                break
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode > 0 or (process.returncode < 0 and not until):
-        raise InputError(f"a timed command failed: {' '.join(said[-1:])}")
-    gibibytes = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    return time.perf_counter() - start, f"{gibibytes:.2f} GiB"
+    stopwatch = Path(__file__).with_name("stopwatch.py")
+    run = subprocess.run([sys.executable, "-P", stopwatch, until, *arguments], capture_output=True, text=True)
+    if run.returncode:
+        raise InputError(f"a timed command failed: {run.stderr.strip()}")
+    seconds, peak = json.loads(run.stdout)
+    return seconds, f"{peak / 2**30:.2f} GiB"

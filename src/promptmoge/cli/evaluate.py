@@ -70,8 +70,10 @@ class Eval(DeviceOptions):
         }
 
     def run(self) -> None:
-        if not self.model or not self.tables or min(self.limit or 1, self.scored_side or 16, self.tokens) < 1:
-            raise InputError("eval needs a model and a table, and --limit, --scored-side and --tokens above 0")
+        if not self.model or not self.tables or min(n for n in (self.limit, self.tokens) if n is not None) < 1:
+            raise InputError("eval needs a model and a table, and --limit and --tokens above 0")
+        if (self.scored_side or 64) not in range(64, 8193):
+            raise InputError("--scored-side must be from 64 to 8192")
         require_folder(self.out)
 
         from promptmoge.evaluation.report import FILES, write_report

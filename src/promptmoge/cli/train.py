@@ -1,14 +1,17 @@
 """`promptmoge train` and `promptmoge compress`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import tyro
 
+from promptmoge.core.atomic import require_folder
 from promptmoge.training.recipes import Compression, Errors, Miniature, Paper, Proof, Recipe, Sensor, Small
 
 if TYPE_CHECKING:
+    from promptmoge.training.task import Task
     from promptmoge.training.team import Team
 
 T = TypeVar("T", bound=Recipe)
@@ -23,15 +26,20 @@ class _Run:
 
     def run(self) -> None:
         from promptmoge.training.team import Team
-        from promptmoge.training.trainer import claim
 
-        claim(self.out)
+        require_folder(self.out)
         self.train(team := Team(self.device))
         if team.leads:
             print(f"Wrote the result to {self.out}")
 
     def train(self, team: "Team") -> None:
         raise NotImplementedError
+
+    def run_task(self, task: Callable[[T, "Team"], "Task"], kind: type[T], team: "Team") -> None:
+        from promptmoge.training.trainer import claim, train
+
+        claim(self.out)  # before the task reads or renders anything
+        train(task(recipe := _recipe(self, kind), team), recipe, self.out)
 
 
 def _recipe(command: "_Run", kind: type[T]) -> T:
@@ -44,9 +52,8 @@ class TrainSmall(_Run, Small):
 
     def train(self, team: "Team") -> None:
         from promptmoge.training.small import SmallTask
-        from promptmoge.training.trainer import train
 
-        train(SmallTask(recipe := _recipe(self, Small), team), recipe, self.out)
+        self.run_task(SmallTask, Small, team)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +62,8 @@ class TrainErrors(_Run, Errors):
 
     def train(self, team: "Team") -> None:
         from promptmoge.training.errors import ErrorsTask
-        from promptmoge.training.trainer import train
 
-        train(ErrorsTask(recipe := _recipe(self, Errors), team), recipe, self.out)
+        self.run_task(ErrorsTask, Errors, team)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +72,8 @@ class TrainSensor(_Run, Sensor):
 
     def train(self, team: "Team") -> None:
         from promptmoge.training.sensor import SensorTask
-        from promptmoge.training.trainer import train
 
-        train(SensorTask(recipe := _recipe(self, Sensor), team), recipe, self.out)
+        self.run_task(SensorTask, Sensor, team)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,7 +68,7 @@ class _Compressor:
         config = shapes.with_narrow_refiner(model.config) if narrow else model.config
         student, (share, rate) = shapes.rebuilt(model, shapes.with_int8(config)), (1, 2e-4) if narrow else (0.6, 1e-4)
         task = RefinerTask(student, model, rate * self.recipe.rate_scale, stage := self._stage(share), self.team)
-        self.records["refiner"] = train(task, stage, self.out / STAGES / "refiner")
+        self.records["int8"] = train(task, stage, self.out / STAGES / "int8")
         return student
 
     def rescale(self, model: MogeModel) -> None:
@@ -88,7 +88,7 @@ def compress(original: MogeModel, recipe: Compression, team: Team, out: Path) ->
         raise InputError("only a prompted model can be compressed, and to A only one that is not yet int8, such as L")
     if recipe.to == "B" and config.neck.resamplers[-1] != "bilinear":
         raise InputError("this model has already lost its finest level")
-    claim(out)
+    claim(out, "int8")
     torch.manual_seed(recipe.seed)
     steps, config = _Compressor(original, recipe, team, out), shapes.with_cheap_pyramid(config)
     model = shapes.rebuilt(original, shapes.with_a_level_fewer(config) if recipe.to == "B" else config)

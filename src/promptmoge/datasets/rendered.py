@@ -12,7 +12,7 @@ from promptmoge.simulation.render import render
 
 UNSEEN = 2**32  # the seed of rooms that are only ever tested on
 _NEAREST = 0.25  # metres; a view with something nearer has its lens in the furniture
-_CACHED_PIXELS = 2**27  # about 2.5 GB
+_CACHED_PIXELS = 2**26  # about 1.3 GB
 
 
 @lru_cache(4)

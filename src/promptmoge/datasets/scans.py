@@ -39,7 +39,7 @@ def read_arkitscenes(folders: list[Folder]) -> DataSet:
     entries, unplaced = [], 0
     for folder in folders:
         capture, video = arkitscenes.read(folder), folder.path.name
-        visit = arkitscenes.metadata(folder).get("visit_id", "").partition(".")[0]
+        visit = arkitscenes.metadata(folder).get("visit_id", "")
         unplaced += not visit.isdigit()
         room = visit if visit.isdigit() else video
         entries += [Entry(r.name, room, video, partial(_load, capture, r)) for r in capture.photo_records if r.truth]

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from promptmoge.core.calibration import CalibrationTable
 from promptmoge.core.camera import rescale
+from promptmoge.core.errors import InputError
 from promptmoge.datasets.sample import DataSet, Sample
 from promptmoge.simulation import sensor
 from promptmoge.simulation.sensor import Reading
@@ -96,6 +97,8 @@ def _apples_protocol(sample: Sample, reading: Reading, dataset: DataSet, factor:
 
 def make_case(dataset: DataSet, name: str, sample: Sample, condition: str) -> Case:
     """`condition` is `OWN`, an upsampling factor, or a key of `FROM_TRUTH` or `DEGRADED`. `name` seeds it."""
+    if min(*sample.image.shape[:2], *sample.truth.shape) < 32:
+        raise InputError("its photo and its truth must be at least 32 pixels on each side")
     if condition in DEGRADED:
         case = make_case(dataset, name, sample, OWN)
         return replace(case, sensor=DEGRADED[condition](_rng(name, condition), case.sensor))

@@ -30,7 +30,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def train_miniature(recipe: Miniature, team: Team, out: Path) -> None:
-    claim(out)
+    claim(out, "prompt")
     train_paper(train_teacher(recipe, False, team, out / "teacher"), recipe, team, out)
 
 
@@ -63,7 +63,7 @@ def run_proof(recipe: Proof, team: Team, out: Path) -> str:
         "teacher": out / "teacher",
     }
     for kind in ("A", "B"):
-        compress(prompted, Compression(**shared, to=kind, rate_scale=5), team, out / kind)
+        compress(prompted, Compression(**shared, model="L", to=kind, rate_scale=5), team, out / kind)
     for name, change in ABLATIONS.items() if recipe.ablation_steps else ():
         ablated = replace(recipe, steps=recipe.ablation_steps, refiner_steps=0, **change)
         train_paper(teacher, ablated, team, out / "ablations" / name)

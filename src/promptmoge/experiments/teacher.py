@@ -18,7 +18,7 @@ from promptmoge.training.objective import resized
 from promptmoge.training.paper import OnExamples
 from promptmoge.training.recipes import Miniature
 from promptmoge.training.team import Team
-from promptmoge.training.trainer import STAGES, train
+from promptmoge.training.trainer import STAGES, claim, train
 
 _RATE = 1.5e-3
 
@@ -69,6 +69,7 @@ class _ImageOnlyTask(OnExamples):
 
 def train_teacher(recipe: Miniature, pretrained: bool, team: Team, out: Path) -> MogeModel:
     """On the frozen `facebook/dinov2-small` if `pretrained`, and otherwise on a tiny ViT that is trained too."""
+    claim(out, "image-only")
     torch.manual_seed(recipe.seed)
     if pretrained:
         config = _config(

@@ -1,6 +1,7 @@
 """The folder that `promptmoge infer` and `promptmoge demo` write for one frame."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 
 from promptmoge.core.atomic import staged
 from promptmoge.core.camera import pinhole, rescale
-from promptmoge.core.errors import refuse_newer
+from promptmoge.core.errors import InputError, refuse_newer
 from promptmoge.core.frame import Frame
 from promptmoge.core.geometry import on_surface
 from promptmoge.inference.prediction import Prediction
@@ -53,9 +54,16 @@ def _write_inputs(path: Path, frame: Frame) -> None:
     np.savez(path, allow_pickle=False, **{name: value for name, value in maps.items() if value is not None})
 
 
+def _has_uncertainty(folder: Path) -> bool:
+    with suppress(InputError), reading_json(folder / FILES[-1], "result") as record:
+        return bool(record.get("uncertainty"))
+    return False
+
+
 def write_result(folder: Path, frame: Frame, prediction: Prediction, details: dict[str, Any]) -> dict[str, Any]:
     """Writes all of `FILES` or none. Returns what went into `result.json`, which includes `details`."""
     depth, camera = prediction["depth"].cpu().numpy(), camera_of(prediction)
+    outdated = "uncertainty" not in prediction and _has_uncertainty(folder)
     with staged(folder) as scratch:
         depth_file, millimetre_file, cloud_file, preview_file, inputs_file, record_file = (
             scratch / name for name in FILES
@@ -81,6 +89,8 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
             "points": write_points(cloud_file, frame.image, prediction),
         }
         record_file.write_text(json.dumps(record, indent=2) + "\n")
+    if outdated:  # it would be taken for this depth's
+        (folder / UNCERTAINTY_FILE).unlink(missing_ok=True)
     return record
 
 

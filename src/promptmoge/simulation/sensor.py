@@ -25,6 +25,7 @@ class SensorMix(NamedTuple):
     phone: float  # share of draws with ARKit's faults; the rest are clean
     holes: float  # share of the clean draws with large holes
     sparse: float  # share of the other draws that keep few readings
+    scale_error: float = 0.0  # of a phone's whole frame, which nothing in the photo or the readings shows
 
 
 def _disc(radius: float) -> np.ndarray:
@@ -168,6 +169,8 @@ def random_sensor(rng: Generator, truth: np.ndarray, grid: Grid, mix: SensorMix)
     whole = arkit(rng, truth, grid) if is_phone else clean(truth, grid, rng.random() < 0.05)
     if is_phone and rng.random() < 0.2:  # many apps save no confidence
         whole = whole._replace(confidence=np.full(grid, 2, np.uint8))
+    if is_phone and mix.scale_error:
+        whole = whole._replace(depth=whole.depth * np.float32(rng.lognormal(0, mix.scale_error)))
     reading = whole
     if not is_phone and rng.random() < 0.3:
         reading = drop_outlines(rng, reading)

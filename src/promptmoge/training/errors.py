@@ -30,6 +30,8 @@ def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
 
 
 class ErrorsTask(OnCrops):
+    scale_error = 0.003  # no network can remove this, but its bound must allow for it
+
     def __init__(self, recipe: Errors, team: Team) -> None:
         super().__init__(recipe, team)
         self.source = recipe.start_from or PACKAGED

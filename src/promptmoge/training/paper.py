@@ -141,7 +141,7 @@ class PaperTask(OnExamples):
 
 def train_paper(start: MogeModel, recipe: Paper, team: Team, out: Path) -> MogeModel:
     """Writes the model to `out` after each stage. `start` is left as it was."""
-    claim(out)
+    claim(out, "prompt")
     teacher = read_moge(recipe.teacher, recipe.base) if recipe.teacher else start
     model = sharing_encoder(start) if start.config.prompt else with_prompt_path(start, recipe)
     gate_rate = recipe.gate_rate if recipe.zero == "gates" else None

@@ -185,6 +185,8 @@ class Paper(OfMoge):
 class Compression(OfMoge):
     """Compress one of the report's models for a device."""
 
+    model: str
+    """What is compressed."""
     to: Literal["A", "B"]
     """A has a cheap pyramid and a narrow int8 refiner. B also has one level fewer."""
     steps: int = 5000

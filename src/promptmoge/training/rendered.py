@@ -50,6 +50,7 @@ class RenderedCrops(Dataset[Batch]):
     streams: int = 1  # steps take turns among these, each with frames of its own, so that workers share no work
     photos: tuple[Path, ...] = ()
     share: range | None = None  # this process's places in the batch
+    scale_error: float = 0.0
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, 0, step])
@@ -59,10 +60,10 @@ class RenderedCrops(Dataset[Batch]):
         cells = min(int(self.cells * width), _FRAME[0] // ratio)
         numbers = rng.integers(max(0, newest - _WINDOW), newest, self.batch_size)
         places = self.share or range(self.batch_size)
-        crops = []
+        crops, mix = [], (_DENSE_SENSORS if ratio <= 9 else _COARSE_SENSORS)._replace(scale_error=self.scale_error)
         for place in places[: max(1, round(len(places) / max(width, 1) ** 2))]:
             frame = _frame((self.seed, 1, stream, int(numbers[place])), self.photos)
-            crops.append(_crop(np.random.default_rng([self.seed, 2, step, place]), *frame, cells, ratio))
+            crops.append(_crop(np.random.default_rng([self.seed, 2, step, place]), *frame, cells, ratio, mix))
         return default_collate(crops)
 
 
@@ -77,7 +78,7 @@ def _frame(key: tuple[int, ...], photos: tuple[Path, ...]) -> tuple[np.ndarray, 
             return view.image, view.depth
 
 
-def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, ratio: int) -> Batch:
+def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, ratio: int, mix: SensorMix) -> Batch:
     side = cells * ratio
     corners = rng.integers(0, np.subtract(truth.shape, side) + 1, (2, 2))
     window = max((np.s_[y : y + side, x : x + side] for y, x in corners), key=lambda w: outline_share(truth[w]))
@@ -89,7 +90,7 @@ def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, rati
         image, truth = cv2.rotate(image, turn), cv2.rotate(truth, turn)
     # Adding to inverse depth flattens the scene and keeps its planes plane.
     truth = 1 / (1 / truth + log_uniform(rng, 0.01, 1.5) / float(truth.mean()))
-    reading = random_sensor(rng, truth, (cells, cells), _DENSE_SENSORS if ratio <= 9 else _COARSE_SENSORS)
+    reading = random_sensor(rng, truth, (cells, cells), mix)
     log_truth = np.log(truth[1::3, 1::3] if ratio > _FINEST_SCORED else truth)
     return Batch(
         torch.from_numpy(photograph(rng, image)).permute(2, 0, 1),

@@ -47,13 +47,14 @@ class OnCrops(Task):
     """What training S and training its error heads share."""
 
     model: SmallModel
+    scale_error = 0.0
 
     def __init__(self, recipe: Small, team: Team) -> None:
         super().__init__(recipe, team)
         self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, team.device)
         photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
-        self.batches = RenderedCrops(recipe.seed, size, recipe.cells, max(recipe.workers, 1), photos, team.share(size))
-        unseen = RenderedCrops(_VALIDATION_SEED, size, recipe.cells, photos=photos)
+        unseen = RenderedCrops(_VALIDATION_SEED, size, recipe.cells, photos=photos, scale_error=self.scale_error)
+        self.batches = replace(unseen, seed=recipe.seed, streams=max(recipe.workers, 1), share=team.share(size))
         self.validation = [unseen[8 * number] for number in range(recipe.validation_batches * team.leads)]
 
     def error(self, batch: Batch) -> tuple[Tensor, Pass]:

@@ -27,9 +27,10 @@ _WILD_GRADIENT = 1000.0
 Record = dict[str, Any]
 
 
-def settings_of(recipe: Recipe) -> dict[str, Any]:
+def _settings(recipe: Recipe) -> dict[str, Any]:
     """The recipe as plain data. Paths keep their last part only, so that a model can be shared or a run moved."""
-    return json.loads(json.dumps(asdict(recipe), default=lambda path: path.name))
+    values = {name: Path(value) if name == "model" else value for name, value in asdict(recipe).items()}
+    return json.loads(json.dumps(values, default=lambda path: path.name))
 
 
 def _read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
@@ -49,17 +50,17 @@ def _one_thread(_worker: int) -> None:
     cv2.setNumThreads(0)
 
 
-def claim(out: Path) -> None:
-    """Refuses a folder that holds a model which no run there can account for."""
+def claim(out: Path, stage: str | None = None) -> None:
+    """Refuses a folder that holds a model, unless it also has this kind of run's checkpoint, or that of its `stage`."""
     require_folder(out)
-    if any(out.glob("*.safetensors")) and not ((out / CHECKPOINT_FILE).exists() or (out / STAGES).is_dir()):
+    if any(out.glob("*.safetensors")) and not ((out / STAGES / stage if stage else out) / CHECKPOINT_FILE).exists():
         raise InputError(f"{out}: already holds a model; choose another folder")
 
 
 class _Run:
     def __init__(self, task: Task, recipe: Recipe, out: Path) -> None:
         self.task, self.out, self.team = task, out, task.team
-        self.record: Record = {"recipe": settings_of(recipe), "step": 0, "history": []}
+        self.record: Record = {"recipe": _settings(recipe), "step": 0, "history": []}
         checkpoint = _read_checkpoint(path, self.record["recipe"]) if (path := out / CHECKPOINT_FILE).exists() else None
         states = task.resume(checkpoint["states"]) if checkpoint else []
         self.schedules = [LambdaLR(optimiser, task.rate_factor) for optimiser in task.optimisers]

@@ -35,8 +35,8 @@ def read_rows(path: Source, what: str) -> list[Row]:
 
 @lru_cache(4)
 def _keyed(path: Source, what: str, key: str, _version: object) -> dict[str, dict[str, str]]:
-    rows = iter([cell.lower() for cell in cells] for _, cells in read_rows(path, what))
-    header = next((cells for cells in rows if key in cells), [])
+    rows = iter([cell.lower().removesuffix(".0") for cell in cells] for _, cells in read_rows(path, what))
+    header = next((names for cells in rows if key in (names := [re.sub(r"\W+", "_", cell) for cell in cells])), [])
     return {row[key]: row for cells in rows if key in (row := dict(zip(header, cells, strict=False)))}
 
 

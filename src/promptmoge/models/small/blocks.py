@@ -24,4 +24,9 @@ def stack(*maps: Tensor) -> Tensor:
     """Concatenates in the type and layout that the convolutions run in."""
     device = maps[0].device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else maps[0].dtype
-    return torch.cat(maps, 1).detach().to(dtype, memory_format=torch.channels_last)
+    return torch.cat([x.detach().to(dtype) for x in maps], 1).contiguous(memory_format=torch.channels_last)
+
+
+def planes(x: Tensor) -> Tensor:
+    """A convolution's result in the type and layout that depth is worked on in. Turning it first moves fewer bytes."""
+    return x.contiguous().float()

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from promptmoge.models.small.resampling import double, halve
+
 DEPTH_CUES = 14
 MOVES = 10
 SIDE_CUES = 8
@@ -15,15 +17,6 @@ _DULL = 0.03  # likewise for colour contrast
 
 def blur(x: Tensor) -> Tensor:
     return F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
-
-
-def double(x: Tensor, like: Tensor) -> Tensor:
-    """Bilinear enlargement by two, cut to the size of `like`, which may be odd."""
-    return F.interpolate(x, scale_factor=2.0, mode="bilinear")[..., : like.shape[-2], : like.shape[-1]]
-
-
-def halve(x: Tensor) -> Tensor:
-    return F.avg_pool2d(x, 2, ceil_mode=True)
 
 
 def local_mean(x: Tensor) -> Tensor:
@@ -82,7 +75,7 @@ class Colour(NamedTuple):
 def colour(guide: Tensor) -> Colour:
     """Folds a [B, 3, H, W] picture in 0–1 to half its size, as it is and divided by its local contrast."""
     folded = F.pixel_unshuffle(guide, 2)
-    half = F.avg_pool2d(guide, 2)
+    half = halve(guide)
     mean = local_mean(half)
     detail = folded.unflatten(1, (3, 4)) - mean[:, :, None]
     contrast = local_mean(detail.flatten(1, 2).abs().mean(1, keepdim=True)) + _DULL
@@ -103,7 +96,7 @@ def sides(log_depth: Tensor, span: Tensor, colour: Colour) -> Sides:
     """
     behind = 4 * (log_depth - local_mean(log_depth)) / span
     moments = torch.cat([behind * behind, behind * colour.half_detail], 1)
-    spread, covariance = blur(F.avg_pool2d(moments, 2)).split([1, 3], 1)
+    spread, covariance = blur(halve(moments)).split([1, 3], 1)
     axis = covariance / (spread + 0.01).sqrt()
     length = (axis * axis).sum(1, keepdim=True)
     gains, strength = double(torch.cat([axis / (length + _DULL**2), length.sqrt()], 1), behind).split([3, 1], 1)

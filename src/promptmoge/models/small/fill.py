@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.models.small.cues import double
+from promptmoge.models.small.resampling import double, halve
 
 CONTROLS = (
     12  # per cell: weights of nine neighbours and its own readings, slope to keep, and trust in the coarser level
@@ -56,7 +56,7 @@ def pool_readings(inverse_depth: Tensor, valid: Tensor, at_least: int) -> list[L
         levels.append(Level(cover, inverse_depth / share, centroid / share, support, slope / (support + 1e-4), centre))
         if sums.shape[-2:] == (1, 1) and len(levels) >= at_least:
             return levels
-        sums = F.avg_pool2d(sums, 2, ceil_mode=True)
+        sums = halve(sums)
 
 
 def _trust(share: Tensor) -> Tensor:

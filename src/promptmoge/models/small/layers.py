@@ -1,10 +1,12 @@
 """S's last step, the only one at the photo's size: each pixel picks between two surfaces."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from promptmoge.models.small.resampling import double, resize
 
 
 class Layers(NamedTuple):
@@ -33,11 +35,9 @@ class Pass(NamedTuple):
 def compose(layers: Layers, photo: Tensor) -> Tensor:
     """Log depth [B, 1, H, W] for a [B, 3, H, W] photo in 0–255."""
 
-    def enlarge(x: Tensor) -> Tensor:
-        return F.interpolate(x, photo.shape[-2:], mode="bilinear")
-
+    enlarge = partial(resize, size=photo.shape[2:])
     *gains, constant = layers.colour_rule.split(1, 1)
-    logit = enlarge(layers.outline + F.interpolate(constant, scale_factor=2.0, mode="bilinear"))
+    logit = enlarge(layers.outline + double(constant, layers.outline))
     for gain, channel in zip(gains, photo.split(1, 1), strict=True):
         logit.addcmul_(enlarge(gain), channel.float())
     return enlarge(layers.middle - layers.gap / 2).addcmul_(enlarge(layers.gap), torch.sigmoid_(logit))

@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from promptmoge.models.precision import Precision
 from promptmoge.models.small import cues, fill, registration
-from promptmoge.models.small.blocks import Block, Conv, stack
+from promptmoge.models.small.blocks import Block, Conv, planes, stack
 from promptmoge.models.small.errors import ErrorHeads
 from promptmoge.models.small.layers import Pass, compose
 from promptmoge.models.small.outliner import Evidence, Outliner
+from promptmoge.models.small.resampling import double, halve
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of the sensor's grid
 _PHONE_CELLS = 256 * 192
@@ -89,30 +90,30 @@ class SmallModel(nn.Module):
         """`guide` is the photo in 0–255, at `GUIDE_SCALE` times the sensor's grid, or twice that to split cells."""
         picture, split = guide / 255, guide.shape[3] > GUIDE_SCALE * depth.shape[3]
         if not self.training:  # a crop holds too little evidence
-            depth, confidence = registration.register(depth, confidence, F.avg_pool2d(picture, 4 if split else 2))
+            depth, confidence = registration.register(depth, confidence, halve(halve(picture) if split else picture))
         valid = (depth > 0).float()
         typical = (depth.mean((2, 3), keepdim=True) / valid.mean((2, 3), keepdim=True)).log()
         measured = valid * (depth.clamp(min=1e-4).log() - typical)
         readings, quality = torch.cat([measured, valid], 1), torch.cat([valid, valid * confidence / 2], 1)
         if split:
             quality = F.interpolate(quality, scale_factor=2.0)
-            (total, weight), valid = cues.double(readings, quality).split(1, 1), quality[:, :1]
+            (total, weight), valid = double(readings, quality).split(1, 1), quality[:, :1]
             measured = valid * total / weight.clamp(min=0.5)
         levels = fill.pool_readings(valid * torch.exp(-measured), valid, len(self.encoders) + 1)
 
         colour = cues.colour(picture)
         first_look = cues.relief(-fill.smooth_fill(levels).log()).cues
-        fine = self.stem(stack(colour.cues, cues.double(first_look[:, :8], colour.cues)))
+        fine = self.stem(stack(colour.cues, double(first_look[:, :8], colour.cues)))
         fine = (fine.add_(self.split_marker[:, None, None]) if split else fine).relu_()
         x, spread = self._decode(self._encode(fine, stack(first_look, quality)), fill.PlaneField(levels))
 
-        filled = torch.lerp(spread, measured, valid * (1 - torch.tanh(self.doubt(x).float().contiguous())))
+        filled = torch.lerp(spread, measured, valid * (1 - torch.tanh(planes(self.doubt(x)))))
         relief = cues.relief(filled)
         grid_cues = stack(relief.cues, quality)
-        start, moves = cues.double(filled, fine), cues.double(torch.cat([relief.moves, spread - filled], 1), fine)
+        start, moves = double(filled, fine), double(torch.cat([relief.moves, spread - filled], 1), fine)
         sides = cues.sides(start.detach(), moves[:, :1].detach() + cues.FLAT, colour)
         x, fine = self.filled_in(grid_cues).add_(x).relu_(), self.sides_in(stack(sides.cues)).add_(fine)
-        fine = self.fine_up(x, fine, cues.double(grid_cues, fine))
+        fine = self.fine_up(x, fine, double(grid_cues, fine))
         layers, fine = self.outliner(fine, guide, Evidence(start, moves, colour, sides.gains), readings)
         return Pass(layers._replace(middle=layers.middle + typical), guide, start + typical, moves[:, :1], x, fine)
 
@@ -132,5 +133,5 @@ class SmallModel(nn.Module):
             if number < len(self.ups):
                 so_far = cues.relief(field.log_depth().detach()).cues
                 x = self.ups[number](x, skips[number], stack(so_far, field.level.cover, field.level.support))
-            field.relax(2 * self.fill_heads[number](x).float().contiguous())
+            field.relax(2 * planes(self.fill_heads[number](x)))
         return x, field.log_depth()

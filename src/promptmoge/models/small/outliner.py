@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.models.small import cues
-from promptmoge.models.small.blocks import Block, Conv, stack
+from promptmoge.models.small.blocks import Block, Conv, planes, stack
 from promptmoge.models.small.layers import Layers, compose
+from promptmoge.models.small.resampling import halve, resize
 
 _MOVES = cues.MOVES + 1  # the fill's smoothed depth is one more
 _CONTROLS = 2 * _MOVES + 8
@@ -36,24 +37,26 @@ class Outliner(nn.Module):
 
         `readings` holds valid log depth and validity on the sensor's own grid.
         """
-        proposal = self.propose(x)
+        proposal = planes(self.propose(x))
         with torch.no_grad():
-            draft = compose(_layers(proposal.float().contiguous(), evidence), guide)
+            draft = compose(_layers(proposal, evidence), guide)
             measured, valid = readings.split(1, 1)
-            missed = measured - valid * F.avg_pool2d(draft.exp(), draft.shape[-1] // valid.shape[-1]).log()
-            missed_here, missed_nearby = (F.interpolate(missed, x.shape[-2:], mode=m) for m in ("nearest", "bilinear"))
+            pooled = draft.exp()
+            while pooled.shape[3] > valid.shape[3]:
+                pooled = halve(pooled)
+            missed = measured - valid * pooled.log()
+            missed_here, missed_nearby = F.interpolate(missed, x.shape[2:]), resize(missed, x.shape[2:])
             span, draft = evidence.moves[:, :1] + cues.FLAT, F.pixel_unshuffle(draft, 2)
             changes = torch.cat([4 * missed_here, 4 * missed_nearby, draft - evidence.start], 1)
             misses = torch.cat([missed_here, missed_nearby], 1)
             review_cues = stack((4 * changes / span).clamp(-4, 4), misses / (misses.abs() + cues.FLAT))
             sides = cues.sides(draft.mean(1, keepdim=True), span, evidence.colour)
         x = self.review(self.review_in(review_cues).add_(self.sides_in(stack(sides.cues))).add_(x))
-        correction = self.correct(x)
-        shift, stretch, follow = correction[:, _CONTROLS:].float().split(1, 1)
-        layers = _layers((correction[:, :_CONTROLS] + proposal).float().contiguous(), evidence, follow * sides.gains)
-        return layers._replace(
-            middle=layers.middle + shift * missed_nearby, gap=layers.gap + stretch * missed_nearby
-        ), x
+        correction = planes(self.correct(x))
+        shift, stretch, follow = correction[:, _CONTROLS:].clone().split(1, 1)
+        layers = _layers(correction[:, :_CONTROLS].add_(proposal), evidence, follow * sides.gains)
+        middle, gap = layers.middle + shift * missed_nearby, layers.gap + stretch * missed_nearby
+        return layers._replace(middle=middle, gap=gap), x
 
 
 def _layers(controls: Tensor, evidence: Evidence, more_gains: Tensor | float = 0.0) -> Layers:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.models.small import cues
+from promptmoge.models.small.resampling import halve
 
 _REACH = 4  # cells
 _STEPS = range(-_REACH, _REACH + 1)
@@ -52,7 +53,7 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
     `picture` is in 0–1, on twice the sensor's grid.
     """
     depth_edges = _standing_out(_edge_energy(log_depth, 15) * (cues.blur(valid) > 0.99).float(), 0.1)
-    photo_edges = _standing_out(cues.halve(_edge_energy(picture, 6)), 0.08)
+    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), 0.08)
     padded, (height, width) = F.pad(depth_edges, (_REACH,) * 4), log_depth.shape[2:]
     offsets = list(product(_STEPS, repeat=2))
     rows = {y: padded.narrow(2, _REACH + y, height) for y in _STEPS}
@@ -63,7 +64,7 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
     offset = F.conv2d(winners, matches.new_tensor(offsets).T[..., None, None]).float()
 
     gains = ((_slide(depth_edges, offset) - depth_edges) * photo_edges).sum(1, keepdim=True)
-    tiles = cues.halve(cues.halve(cues.halve(gains)))
+    tiles = halve(halve(halve(gains)))
     agreement = _mean(tiles) * (tiles.shape[2] * tiles.shape[3]) ** 0.5 / (_mean(tiles * tiles).sqrt() + 1e-4)
     tests = (
         _WORSE * best - _mean(depth_edges * photo_edges),
