@@ -7,13 +7,13 @@ import sys
 from functools import partial
 
 import numpy as np
-import open3d as o3d
 
 from promptmoge import load_model
 from promptmoge.core.camera import typical_phone
 from promptmoge.core.capture import Y_UP, Capture, Record
 from promptmoge.core.frame import Photo
 from promptmoge.core.poses import transform
+from promptmoge.evaluation.reconstruction import closest, f_score
 from promptmoge.models.small.network import SmallConfig, SmallModel
 from promptmoge.room.depth_map import DepthMap
 from promptmoge.room.fusion import fuse
@@ -23,12 +23,6 @@ from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render
 
 PHOTO, GRID, FRAMES, THRESHOLD = (1440, 1920), (192, 256), 48, 0.02
-
-
-def distances(points: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    scene = o3d.t.geometry.RaycastingScene()
-    scene.add_triangles(o3d.core.Tensor(np.float32(vertices)), o3d.core.Tensor(np.uint32(faces)))
-    return scene.compute_distance(o3d.core.Tensor(np.float32(points))).numpy()
 
 
 def scan_of(frames: list[tuple[Photo, sensor.Reading]], poses: list[np.ndarray]) -> Capture:
@@ -60,9 +54,8 @@ def measure_room(seed: int) -> list[float]:
     missed = []
     for model in (SmallModel(SmallConfig()), load_model()):  # untrained, S interpolates the sensor
         mesh = fuse(model, scan_of(frames, poses), print, refine=False).mesh
-        precision = np.mean(distances(mesh.vertices, scene.mesh.vertices, scene.mesh.faces) < THRESHOLD)
-        recall = np.mean(distances(seen, mesh.vertices, mesh.faces) < THRESHOLD)
-        missed.append(1 - 2 * precision * recall / (precision + recall))
+        accuracy, _ = closest(mesh.vertices, (scene.mesh.vertices, scene.mesh.faces))
+        missed.append(1 - f_score(accuracy, closest(seen, (mesh.vertices, mesh.faces))[0], THRESHOLD))
 
     drifted = walks.drift(rng, poses, degrees=3, metres=0.1)
     refined = process(load_model(), scan_of(frames, drifted), lambda _: None, print).poses

@@ -204,7 +204,9 @@ def test_the_learned_sensor_recovers_the_statistics_of_its_pairs(tmp_path, capsy
         for form in ("dense", "beams")
     )
     print(known, dense, beams, sep="\n")
-    assert dense["bias"] == pytest.approx(known["bias"], abs=0.003) and dense == pytest.approx(known, rel=0.35)
+    limits = {"bias": 0.003, "confident": 0.07, "noise": 0.003, "doubtful noise": 0.025, "likeness": 0.06}
+    limits |= {"behind edges": 0.06, "before edges": 0.04}
+    assert dense == {name: pytest.approx(known[name], abs=limit) for name, limit in limits.items()}
     assert beams["noise"] > 2 * dense["noise"]
     with pytest.raises(InputError, match="sensor simulator"):
         load_model(tmp_path / "dense")

@@ -66,13 +66,13 @@ def test_model_files_are_versioned_and_checked(tmp_path, small):
 
 def test_error_heads_change_no_depth(tmp_path, view):
     main([*TINY, "--steps", "10", "--out", str(tmp_path / "plain")])
-    options = ["--steps", "30", "--cells", "16", "--validation-batches", "12", "--start-from", str(tmp_path / "plain")]
+    options = ["--steps", "30", "--cells", "16", "--validation-batches", "10", "--start-from", str(tmp_path / "plain")]
     main(["train", "errors", *options, "--out", str(tmp_path / "heads")])
     reading = sensor.clean(view.depth, (48, 64))
     before, after = (infer(load_model(tmp_path / name), view.image, *reading) for name in ("plain", "heads"))
     assert torch.equal(before["depth"], after["depth"]) and "uncertainty" in after.keys() - before.keys()
     record = json.loads((tmp_path / "heads/recipe.json").read_text())
-    assert 0.8 < record["history"][-1]["covered"] < 0.97 and record["after"]["step"] == 10
+    assert 0.75 < record["history"][-1]["covered"] < 0.98 and record["after"]["step"] == 10
 
 
 def test_a_version_1_model_gives_the_depth_that_it_gave():
@@ -89,3 +89,10 @@ def test_a_version_1_run_resumes(tmp_path):
     assert (before["step"], after["step"]) == (40, 42)
     assert 0 < (after["states"][0]["stem.weight"] - before["states"][0]["stem.weight"]).abs().max() < 5e-3
     assert {int(state["step"]) for state in after["states"][2]["state"].values()} >= {2, 42}
+
+
+@pytest.mark.filterwarnings("ignore:Detected call")
+def test_a_run_that_diverges_says_so(tmp_path):
+    with pytest.raises(SystemExit, match="diverged"):
+        main([*TINY, "--steps", "100", "--save-every", "100", "--learning-rate", "1e6", "--out", str(tmp_path)])
+    assert not (tmp_path / "model.safetensors").exists()

@@ -82,11 +82,11 @@ class Infer(CaptureCommand):
 
         # After the files, so that a bad one is refused before PyTorch loads.
         from promptmoge.inference.frames import infer_frame
-        from promptmoge.io.results import FILES, UNCERTAINTY_FILE
+        from promptmoge.io.results import FILES, OUTPUTS, UNCERTAINTY_FILE
 
         refuse_to_overwrite((image, self.depth, self.conf), (self.out / name for name in (*FILES, UNCERTAINTY_FILE)))
         try:
-            prediction = infer_frame(self.load(), frame, calibration_lut=table, **self._options)
+            prediction = infer_frame(self.load(), frame, calibration_lut=table, outputs=OUTPUTS, **self._options)
         except FitError as error:
             raise InputError(f"{self.depth}: {error}") from error
         self.write(self.out, frame, prediction)

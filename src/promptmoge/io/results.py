@@ -1,6 +1,7 @@
 """The folder that `promptmoge infer` and `promptmoge demo` write for one frame."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -23,6 +24,7 @@ from promptmoge.io.writers import millimetres, write_cloud, write_png
 FORMAT_VERSION = 1
 FILES = ("depth.npy", "depth_mm.png", "points.ply", "preview.png", "inputs.npz", "result.json")
 UNCERTAINTY_FILE = "uncertainty.npy"  # also written, if the model has that head
+OUTPUTS = ("depth", "points", "intrinsics", "metric_fit", "uncertainty")  # of `infer`, that the files are made from
 AXES = "camera axes: x right, y down, z forward"
 _VIEWED_SIDE = 1280  # the photo is kept only for the viewer, so no larger than this
 
@@ -64,10 +66,11 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
     """Writes all of `FILES` or none. Returns what went into `result.json`, which includes `details`."""
     depth, camera = prediction["depth"].cpu().numpy(), camera_of(prediction)
     outdated = "uncertainty" not in prediction and _has_uncertainty(folder)
-    with staged(folder) as scratch:
+    with staged(folder) as scratch, ThreadPoolExecutor(1) as helper:
         depth_file, millimetre_file, cloud_file, preview_file, inputs_file, record_file = (
             scratch / name for name in FILES
         )
+        points = helper.submit(write_points, cloud_file, frame.image, prediction)  # takes as long as all the rest
         np.save(depth_file, depth)
         write_png(millimetre_file, millimetres(depth))
         write_png(preview_file, preview(frame.image, frame.depth, depth))
@@ -86,7 +89,7 @@ def write_result(folder: Path, frame: Frame, prediction: Prediction, details: di
             "uncertainty": "uncertainty" in prediction,
             "confidence_given": frame.confidence is not None,
             "metric_fit": dict(zip(("scale", "shift"), prediction["metric_fit"].tolist(), strict=True)),
-            "points": write_points(cloud_file, frame.image, prediction),
+            "points": points.result(),
         }
         record_file.write_text(json.dumps(record, indent=2) + "\n")
     if outdated:  # it would be taken for this depth's

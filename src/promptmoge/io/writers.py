@@ -27,8 +27,9 @@ def normal_colours(normal: np.ndarray) -> np.ndarray:
 
 def millimetres(depth: np.ndarray) -> np.ndarray:
     """uint16, with 0 for unknown and for what lies beyond 65.535 m."""
-    rounded = np.rint(depth * 1000)
-    return np.where((rounded > 0) & (rounded <= 65535), rounded, 0).astype(np.uint16)
+    rounded = depth * 1000
+    rounded[~((np.rint(rounded, out=rounded) > 0) & (rounded <= 65535))] = 0
+    return rounded.astype(np.uint16)
 
 
 def write_cloud(path: Path, points: np.ndarray, colours: np.ndarray, keep: np.ndarray, comment: str) -> None:

@@ -41,7 +41,11 @@ def save_model(folder: Path, model: Stored, recipe: dict[str, Any]) -> None:
 def _build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
     kind, config = description["kind"], description["config"]
     if kind == "small":
-        return small_from({name: tensor.float() for name, tensor in tensors.items()}, tuple(config["widths"]))
+        return small_from(
+            {name: tensor.float() for name, tensor in tensors.items()},
+            tuple(config["widths"]),
+            config.get("sharpness", 1.0),
+        )
     with torch.device("meta"):
         model = MogeModel(MogeConfig.from_json(config)) if kind == "moge" else SensorModel(SensorConfig(**config))
     model.load_state_dict(tensors, assign=True)
@@ -71,11 +75,11 @@ def read_kind(path: Path, kind: type[T]) -> T:
     return model
 
 
-def small_from(tensors: dict[str, Tensor], widths: tuple[int, ...]) -> SmallModel:
+def small_from(tensors: dict[str, Tensor], widths: tuple[int, ...], sharpness: float) -> SmallModel:
     """The S that these weights are for, of any version."""
     heads = any(name.startswith("errors.") for name in tensors)
     with torch.random.fork_rng(devices=[]):
-        model = SmallModel(SmallConfig(widths, len(tensors["outliner.review.first.bias"]), heads))
+        model = SmallModel(SmallConfig(widths, len(tensors["outliner.review.first.bias"]), heads, sharpness))
     model.load_state_dict(tensors if "doubt.weight" in tensors else widen_first_small(tensors, model))
     return model
 

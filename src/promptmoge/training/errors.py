@@ -1,19 +1,25 @@
 """The task that gives a finished S its error heads."""
 
 from dataclasses import replace
+from itertools import product
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.core.attachment import on_grid_of
+from promptmoge.datasets.rendered import UNSEEN
+from promptmoge.evaluation.cases import FROM_TRUTH
 from promptmoge.inference.loading import PACKAGED
+from promptmoge.inference.pipeline import infer
 from promptmoge.models.precision import computing_in
 from promptmoge.models.small.errors import ErrorHeads
 from promptmoge.models.small.network import SmallModel
 from promptmoge.models.store import read_kind
+from promptmoge.simulation.photo import photograph
 from promptmoge.training.recipes import Errors
-from promptmoge.training.rendered import Batch
+from promptmoge.training.rendered import Batch, rendered_frame
 from promptmoge.training.small import OnCrops
 from promptmoge.training.team import Team
 
@@ -36,7 +42,7 @@ class ErrorsTask(OnCrops):
         super().__init__(recipe, team)
         self.source = recipe.start_from or PACKAGED
         self.model = model = read_kind(self.source, SmallModel)
-        model.errors = self.heads = ErrorHeads(*model.config.widths[:2])
+        model.errors = self.heads = model.errors or ErrorHeads(*model.config.widths[:2])
         model.config = replace(model.config, error_heads=True)
         model.to(self.device)
         self.optimise_only([(self.heads.parameters(), recipe.learning_rate)])
@@ -57,20 +63,35 @@ class ErrorsTask(OnCrops):
         error, expected, *sensor = self._measure(batch)
         return {"model": _surprise(error, expected).mean(), "sensor": 0.3 * _surprise(*sensor).mean()}
 
-    def _pixels(self, batches: list[Batch]) -> tuple[Tensor, Tensor]:
-        """As many from each crop, in order of the expected error."""
-        maps = [torch.cat(self._measure(batch)[:2], 1) for batch in batches]
-        errors, expected = torch.cat([F.interpolate(x, (48, 48)) for x in maps]).transpose(0, 1).flatten(1).cpu()
-        return errors.log()[expected.argsort()], expected.sort().values
+    def _pixels(self, numbers: range) -> tuple[Tensor, Tensor]:
+        """Logs of the true and the expected error, sorted by the second, on whole frames with ordinary sensors.
+
+        Training crops are picked for their outlines and faults, and would make the bound too wide.
+        """
+        rng, pairs = np.random.default_rng(numbers.start), []
+        for number, (kind, sense) in product(numbers, FROM_TRUTH.items()):
+            image, truth = rendered_frame((UNSEEN, 6, number), self.photos)
+            depth, confidence = sense(rng, truth)
+            depth = depth * rng.lognormal(0, self.scale_error * (kind == "phone"))
+            out = infer(self.model, photograph(rng, image), depth, confidence, outputs=("depth", "uncertainty"))
+            ours, expected = (x.cpu()[::8, ::8].flatten() for x in out.values())
+            pairs.append(
+                torch.stack([(ours - torch.from_numpy(truth[::8, ::8]).flatten()).abs() + 1e-7, expected]) / ours
+            )
+        errors, expected = torch.cat(pairs, 1).log()
+        return errors[expected.argsort()], expected.sort().values
 
     def validate(self) -> dict[str, float]:
         """Calibrates on half the scenes, by a line through the 90 % errors of equal bins; checks on the rest."""
-        half = (len(self.validation) + 1) // 2
-        errors, expected = self._pixels(self.validation[:half])
+        half = (self.recipe.validation_batches + 1) // 2
+        self.heads.calibration.copy_(torch.tensor([1, 0]))
+        self.model.eval().precision = self.precision
+        (errors, expected), unused = self._pixels(range(half)), self._pixels(range(half, 2 * half))
+        self.model.train()
         centres = torch.stack([part.mean() for part in expected.chunk(_BINS)])
         bounds = torch.stack([part.quantile(COVERED) for part in errors.chunk(_BINS)])
         slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
         offset = (errors - slope * expected).quantile(COVERED)
         self.heads.calibration.copy_(torch.stack([slope, offset]))
-        errors, expected = self._pixels(self.validation[-half:])
+        errors, expected = unused
         return {"covered": round(float((errors <= slope * expected + offset).float().mean()), 4)}

@@ -72,8 +72,10 @@ class Errors(Small):
     """Optimiser steps in all."""
     learning_rate: float = 6e-3
     """Peak rate."""
-    validation_batches: int = 160
-    """Batches of unseen scenes: half to calibrate on, and half to check."""
+    validation_batches: int = 100
+    """Unseen frames, each under three sensors: half to calibrate on, and half to check."""
+    validate_every: int = 3000
+    """Steps between calibrations."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,13 +62,13 @@ class RenderedCrops(Dataset[Batch]):
         places = self.share or range(self.batch_size)
         crops, mix = [], (_DENSE_SENSORS if ratio <= 9 else _COARSE_SENSORS)._replace(scale_error=self.scale_error)
         for place in places[: max(1, round(len(places) / max(width, 1) ** 2))]:
-            frame = _frame((self.seed, 1, stream, int(numbers[place])), self.photos)
+            frame = rendered_frame((self.seed, 1, stream, int(numbers[place])), self.photos)
             crops.append(_crop(np.random.default_rng([self.seed, 2, step, place]), *frame, cells, ratio, mix))
         return default_collate(crops)
 
 
 @lru_cache(_WINDOW + 100)
-def _frame(key: tuple[int, ...], photos: tuple[Path, ...]) -> tuple[np.ndarray, np.ndarray]:
+def rendered_frame(key: tuple[int, ...], photos: tuple[Path, ...]) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(key)
     while True:
         scene, focal = random_scene(rng, photos), log_uniform(rng, 360, 1200)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.small.layers import Pass, compose
 from promptmoge.models.small.network import SmallConfig, SmallModel, can_split
@@ -18,7 +19,6 @@ from promptmoge.training.rendered import Batch, RenderedCrops
 from promptmoge.training.task import Task
 from promptmoge.training.team import Team
 
-_VALIDATION_SEED = 2**32  # beyond any seed that a user would type
 _EASY = 0.002  # floor under interpolation's error, or a bare wall would outweigh everything
 _SLOPE_WEIGHT = 0.7
 
@@ -52,10 +52,9 @@ class OnCrops(Task):
     def __init__(self, recipe: Small, team: Team) -> None:
         super().__init__(recipe, team)
         self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, team.device)
-        photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
-        unseen = RenderedCrops(_VALIDATION_SEED, size, recipe.cells, photos=photos, scale_error=self.scale_error)
-        self.batches = replace(unseen, seed=recipe.seed, streams=max(recipe.workers, 1), share=team.share(size))
-        self.validation = [unseen[8 * number] for number in range(recipe.validation_batches * team.leads)]
+        self.photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
+        streams, share = max(recipe.workers, 1), team.share(size)
+        self.batches = RenderedCrops(recipe.seed, size, recipe.cells, streams, self.photos, share, self.scale_error)
 
     def error(self, batch: Batch) -> tuple[Tensor, Pass]:
         """In log depth, on the truth's grid."""
@@ -77,6 +76,8 @@ def without_heads(model: SmallModel) -> SmallModel:
 class SmallTask(OnCrops):
     def __init__(self, recipe: Small, team: Team) -> None:
         super().__init__(recipe, team)
+        unseen = RenderedCrops(UNSEEN, recipe.batch_size, recipe.cells, photos=self.photos)
+        self.validation = [unseen[8 * number] for number in range(recipe.validation_batches * team.leads)]
         if recipe.start_from:  # its error heads would no longer fit
             self._adopt(without_heads(read_kind(recipe.start_from, SmallModel)))
         else:
@@ -93,7 +94,7 @@ class SmallTask(OnCrops):
     def resume(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The checkpoint decides the model's shape. Tensors that grew since version 1 lose their momentum."""
         stored, *optimisers = states[:3]
-        self._adopt(small_from(stored, self.model.config.widths))
+        self._adopt(small_from(stored, self.model.config.widths, self.model.config.sharpness))
         weights = self.model.state_dict()
         for optimiser, before, after in zip(optimisers, _groups(stored), _groups(weights), strict=True):
             kept = {before[number]: state for number, state in optimiser["state"].items()}

@@ -23,7 +23,7 @@ CHECKPOINT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.pt"
 STAGES = "stages"  # in a model folder: a folder with a checkpoint for each stage of a longer recipe
 _FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing")
-_WILD_GRADIENT = 1000.0
+_WILD_GRADIENT, _MOST_SKIPPED = 1000.0, 50  # a step with a larger norm is skipped; this many in a row end the run
 Record = dict[str, Any]
 
 
@@ -59,7 +59,7 @@ def claim(out: Path, stage: str | None = None) -> None:
 
 class _Run:
     def __init__(self, task: Task, recipe: Recipe, out: Path) -> None:
-        self.task, self.out, self.team = task, out, task.team
+        self.task, self.out, self.team, self.skipped = task, out, task.team, 0
         self.record: Record = {"recipe": _settings(recipe), "step": 0, "history": []}
         checkpoint = _read_checkpoint(path, self.record["recipe"]) if (path := out / CHECKPOINT_FILE).exists() else None
         states = task.resume(checkpoint["states"]) if checkpoint else []
@@ -84,9 +84,12 @@ class _Run:
         values.sum().backward()
         gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
         self.team.average([*gradients, values := values.detach().clone()])
-        if torch.nn.utils.clip_grad_norm_(self.trained, 1.0, foreach=True) < _WILD_GRADIENT:
-            for optimiser in self.task.optimisers:
-                optimiser.step()
+        wild = not torch.nn.utils.clip_grad_norm_(self.trained, 1.0, foreach=True) < _WILD_GRADIENT
+        self.skipped = self.skipped + 1 if wild else 0
+        if self.skipped == _MOST_SKIPPED:
+            raise InputError(f"{self.out}: training diverged by step {self.record['step']}; lower the learning rate")
+        for optimiser in () if wild else self.task.optimisers:
+            optimiser.step()
         for schedule in self.schedules:
             schedule.step()
         self.task.model.zero_grad(set_to_none=False)

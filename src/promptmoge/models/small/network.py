@@ -15,7 +15,7 @@ from promptmoge.models.precision import Precision
 from promptmoge.models.small import cues, fill, registration
 from promptmoge.models.small.blocks import Block, Conv, planes, stack
 from promptmoge.models.small.errors import ErrorHeads
-from promptmoge.models.small.layers import Pass, compose
+from promptmoge.models.small.layers import Layers, Pass, compose
 from promptmoge.models.small.outliner import Evidence, Outliner
 from promptmoge.models.small.resampling import double, halve
 
@@ -31,6 +31,8 @@ class SmallConfig:
     review_width: int = 24
     """Hidden channels of the last block, where a channel costs most."""
     error_heads: bool = False
+    sharpness: float = 1.5
+    """Steepens outlines after training, where the loss hedges: fewer pixels hang between surfaces."""
 
 
 def can_split(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
@@ -115,7 +117,9 @@ class SmallModel(nn.Module):
         x, fine = self.filled_in(grid_cues).add_(x).relu_(), self.sides_in(stack(sides.cues)).add_(fine)
         fine = self.fine_up(x, fine, double(grid_cues, fine))
         layers, fine = self.outliner(fine, guide, Evidence(start, moves, colour, sides.gains), readings)
-        return Pass(layers._replace(middle=layers.middle + typical), guide, start + typical, moves[:, :1], x, fine)
+        steep = 1 if self.training else self.config.sharpness
+        layers = Layers(layers.middle + typical, layers.gap, steep * layers.colour_rule, steep * layers.outline)
+        return Pass(layers, guide, start + typical, moves[:, :1], x, fine)
 
     def _encode(self, x: Tensor, sensor_cues: Tensor) -> list[Tensor]:
         skips: list[Tensor] = []
