@@ -30,6 +30,10 @@ _ROUGHNESS = (
 _BINS = 12
 
 
+def _roughened(error: Tensor) -> Tensor:
+    return torch.hypot(error, error.new_tensor(_ROUGHNESS))
+
+
 def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
     """Laplace's negative log likelihood, which is least where the expected error is the mean one."""
     return (error * torch.exp(-log_expected.clamp(min=-8)) + log_expected).flatten(1).mean(1)
@@ -57,7 +61,7 @@ class ErrorsTask(OnCrops):
         of_sensor = F.interpolate(expected.sensor, depth.shape[2:], mode="bilinear") * (depth > 0)
         sensor_error = (depth / on_grid_of(depth, log_truth.exp()) - 1).abs() * (depth > 0)
         of_model = F.interpolate(expected.model, error.shape[2:], mode="bilinear")
-        return torch.hypot(error, error.new_tensor(_ROUGHNESS)), of_model, sensor_error + _ROUGHNESS, of_sensor
+        return _roughened(error), of_model, sensor_error + _ROUGHNESS, of_sensor
 
     def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
         error, expected, *sensor = self._measure(batch)
@@ -75,9 +79,8 @@ class ErrorsTask(OnCrops):
             depth = depth * rng.lognormal(0, self.scale_error * (kind == "phone"))
             out = infer(self.model, photograph(rng, image), depth, confidence, outputs=("depth", "uncertainty"))
             ours, expected = (x.cpu()[::8, ::8].flatten() for x in out.values())
-            pairs.append(
-                torch.stack([(ours - torch.from_numpy(truth[::8, ::8]).flatten()).abs() + 1e-7, expected]) / ours
-            )
+            error = torch.from_numpy(truth[::8, ::8]).flatten() / ours - 1
+            pairs.append(torch.stack([_roughened(error), expected / ours]))
         errors, expected = torch.cat(pairs, 1).log()
         return errors[expected.argsort()], expected.sort().values
 
