@@ -170,3 +170,12 @@ def test_only_the_outputs_asked_for_are_made(small, view):
     assert list(out) == ["depth"] and torch.equal(out["depth"], infer(small, view.image, *reading)["depth"])
     with pytest.raises(InputError, match="no output 'normals'"):
         infer(small, view.image, *reading, outputs=["normals"])
+
+
+def test_a_patch_of_a_slope_is_never_slid(view):
+    picture, valid = (
+        torch.from_numpy(view.image[::2, ::2].copy()).permute(2, 0, 1)[None] / 255,
+        torch.zeros(1, 1, 96, 128),
+    )
+    picture[..., 48:152, 68:188], valid[..., 20:76, 30:94] = 0, 1  # a dark rectangle, four cells from the patch's rim
+    assert not find_offset(valid * torch.linspace(0, 1, 128), valid, picture).any()

@@ -15,6 +15,7 @@ from promptmoge.models.small.resampling import halve
 _REACH = 4  # cells
 _STEPS = range(-_REACH, _REACH + 1)
 _WORSE = 0.62  # the unmoved map must match at most this well, as a share of the best offset's match
+_FAINTEST = 0.002  # a best match below this is the rounding of a smooth surface, not its edges
 _AGREEMENT = 3.2  # standard errors by which the frame's tiles must prefer it, so that no single edge decides
 
 
@@ -27,11 +28,11 @@ def _edge_energy(x: Tensor, gain: float) -> Tensor:
     return torch.cat([level - upright, 2 * slanted, level + upright], 1)
 
 
-def _standing_out(energy: Tensor, floor: float) -> Tensor:
-    """Edges against their surroundings, so that ramps and busy textures do not count."""
-    edges = energy / (energy[:, 2:] + 1e-3).sqrt()
-    around = cues.local_mean(edges)
-    return (edges - around) / (around[:, 2:] + floor)
+def _standing_out(energy: Tensor, known: Tensor, floor: float) -> Tensor:
+    """Edges against their known surroundings, so that ramps, busy textures and the rims of holes do not count."""
+    edges = known * energy / (energy[:, 2:] + 1e-3).sqrt()
+    around = cues.local_mean(edges) / cues.local_mean(known).clamp(min=0.01)
+    return known * (edges - around) / (around[:, 2:] + floor)
 
 
 def _mean(x: Tensor) -> Tensor:
@@ -52,8 +53,8 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
 
     `picture` is in 0–1, on twice the sensor's grid.
     """
-    depth_edges = _standing_out(_edge_energy(log_depth, 15) * (cues.blur(valid) > 0.99).float(), 0.1)
-    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), 0.08)
+    depth_edges = _standing_out(_edge_energy(log_depth, 15), (cues.blur(valid) > 0.99).float(), 0.1)
+    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), torch.ones_like(valid), 0.08)
     padded, (height, width) = F.pad(depth_edges, (_REACH,) * 4), log_depth.shape[2:]
     offsets = list(product(_STEPS, repeat=2))
     rows = {y: padded.narrow(2, _REACH + y, height) for y in _STEPS}
@@ -68,6 +69,7 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
     agreement = _mean(tiles) * (tiles.shape[2] * tiles.shape[3]) ** 0.5 / (_mean(tiles * tiles).sqrt() + 1e-4)
     tests = (
         _WORSE * best - _mean(depth_edges * photo_edges),
+        best - _FAINTEST,
         agreement - _AGREEMENT,
         1.5 - winners.sum(1, keepdim=True),
     )
