@@ -26,7 +26,7 @@ def arguments(tmp_path):
 def test_infer_writes_a_cloud_without_streaks_that_reprojects(arguments, tmp_path):
     out = tmp_path / "new" / "out"
     main([*arguments, "--intrinsics", "400,410,250,190", "--out", str(out)])
-    assert sorted(path.name for path in out.iterdir()) == sorted(FILES)
+    assert sorted(path.name for path in out.iterdir()) == sorted([*FILES, "uncertainty.npy"])
     depth, record = np.load(out / "depth.npy"), json.loads((out / "result.json").read_text())
     assert np.abs(np.asarray(Image.open(out / "depth_mm.png")) - depth * 1000).max() <= 0.501
     assert record["intrinsics"] == {"fx": 400, "fy": 410, "cx": 250, "cy": 190} and record["format_version"] == 1

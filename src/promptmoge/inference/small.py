@@ -40,7 +40,8 @@ def _plan(size: tuple[int, ...], depth: Tensor, confidence: Tensor) -> _Plan:
 
 
 def _maps(model: SmallModel, photo: Tensor, plans: list[_Plan], with_errors: bool) -> dict[str, Tensor]:
-    if len({(plan.depth.shape, plan.split) for plan in plans}) > 1:
+    # On a CPU a batch overflows the caches, and takes three times as long as its frames one by one.
+    if len(plans) > 1 and (photo.is_cpu or len({(plan.depth.shape, plan.split) for plan in plans}) > 1):
         each = [_maps(model, one, [plan], with_errors) for one, plan in zip(photo.split(1), plans, strict=True)]
         return {name: torch.cat([maps[name] for maps in each]) for name in each[0]}
     depth, confidence = (
