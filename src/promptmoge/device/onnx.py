@@ -12,7 +12,7 @@ from promptmoge.models.small.network import SmallModel
 
 with needs_extra("device"):
     import onnxruntime
-    import onnxscript  # noqa: F401  PyTorch's exporter needs it
+    from onnxscript import optimizer
 
 MODEL_FILE = "model.onnx"
 _TOLERANCE = 1e-4
@@ -21,9 +21,11 @@ _TOLERANCE = 1e-4
 def export_onnx(model: SmallModel, frame: Reference, folder: Path) -> dict[str, Any]:
     graph, path = OnnxGraph(model).eval(), folder / MODEL_FILE
     inputs, names = tuple(map(torch.from_numpy, frame)), {"input_names": frame._fields, "output_names": graph.outputs}
-    # Runtimes optimise a graph as they load it, in a moment; the exporter would take minutes.
+    # The exporter's own optimising takes minutes. Runtimes do all but the folding as they load a graph.
     program = torch.onnx.export(graph, inputs, opset_version=18, optimize=False, verbose=False, **names)  # type: ignore[arg-type]
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph:  # stack traces, with this machine's paths
         node.metadata_props.clear()
     program.save(path, external_data=False)

@@ -52,9 +52,8 @@ class Outliner(nn.Module):
             review_cues = stack((4 * changes / span).clamp(-4, 4), misses / (misses.abs() + cues.FLAT))
             sides = cues.sides(draft.mean(1, keepdim=True), span, evidence.colour)
         x = self.review(self.review_in(review_cues).add_(self.sides_in(stack(sides.cues))).add_(x))
-        correction = planes(self.correct(x))
-        shift, stretch, follow = correction[:, _CONTROLS:].clone().split(1, 1)
-        layers = _layers(correction[:, :_CONTROLS].add_(proposal), evidence, follow * sides.gains)
+        correction, shift, stretch, follow = planes(self.correct(x)).split([_CONTROLS, 1, 1, 1], 1)
+        layers = _layers(correction + proposal, evidence, follow * sides.gains)
         middle, gap = layers.middle + shift * missed_nearby, layers.gap + stretch * missed_nearby
         return layers._replace(middle=middle, gap=gap), x
 

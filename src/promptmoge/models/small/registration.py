@@ -54,7 +54,7 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
     `picture` is in 0–1, on twice the sensor's grid.
     """
     depth_edges = _standing_out(_edge_energy(log_depth, 15), (cues.blur(valid) > 0.99).float(), 0.1)
-    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), torch.ones_like(valid), 0.08)
+    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), torch.ones(valid.shape, device=valid.device), 0.08)
     padded, (height, width) = F.pad(depth_edges, (_REACH,) * 4), log_depth.shape[2:]
     offsets = list(product(_STEPS, repeat=2))
     rows = {y: padded.narrow(2, _REACH + y, height) for y in _STEPS}
