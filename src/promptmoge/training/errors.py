@@ -24,9 +24,8 @@ from promptmoge.training.small import OnCrops
 from promptmoge.training.team import Team
 
 COVERED = 0.9
-_ROUGHNESS = (
-    0.001  # rendered surfaces are perfectly smooth, but no real one is known better than this share of its depth
-)
+# Rendered surfaces are perfectly smooth, but no real one is known better than this share of its depth.
+_ROUGHNESS = 0.001
 _BINS = 12
 
 
@@ -89,12 +88,12 @@ class ErrorsTask(OnCrops):
         half = (self.recipe.validation_batches + 1) // 2
         self.heads.calibration.copy_(torch.tensor([1, 0]))
         self.model.eval().precision = self.precision
-        (errors, expected), unused = self._pixels(range(half)), self._pixels(range(half, 2 * half))
+        (errors, expected), held_out = self._pixels(range(half)), self._pixels(range(half, 2 * half))
         self.model.train()
         centres = torch.stack([part.mean() for part in expected.chunk(_BINS)])
         bounds = torch.stack([part.quantile(COVERED) for part in errors.chunk(_BINS)])
         slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
         offset = (errors - slope * expected).quantile(COVERED)
         self.heads.calibration.copy_(torch.stack([slope, offset]))
-        errors, expected = unused
+        errors, expected = held_out
         return {"covered": round(float((errors <= slope * expected + offset).float().mean()), 4)}

@@ -115,14 +115,18 @@ class OnExamples(Task):
 
 class PaperTask(OnExamples):
     def __init__(
-        self, model: MogeModel, teacher: MogeModel, rates: Rates, refine_steps: int, recipe: OfMoge, team: Team
+        self,
+        model: MogeModel,
+        teacher: MogeModel,
+        rates: Rates,
+        refine_steps: int,
+        recipe: OfMoge,
+        team: Team,
+        always_prompted: bool = False,
     ) -> None:
-        # The refiner alone learns nothing from a sample that has no prompt.
-        groups = [(list(parameters), rate) for parameters, rate in rates]
-        trains_decoder = any(p is next(model.neck.parameters()) for parameters, _ in groups for p in parameters)
-        super().__init__(model, recipe, team, always_prompted=not trains_decoder)
+        super().__init__(model, recipe, team, always_prompted)
         self.teacher, self.refine_steps = self.frozen(teacher), refine_steps
-        self.optimise_only(groups)
+        self.optimise_only(rates)
         for part in model.modules() if recipe.checkpointing else ():
             if isinstance(part, Block | Residual | PromptPyramid | SparseBlock) and "forward" not in vars(part):
                 part.forward = partial(checkpoint, part.forward, use_reentrant=False)  # type: ignore[method-assign]
@@ -153,9 +157,9 @@ def train_paper(start: MogeModel, recipe: Paper, team: Team, out: Path) -> MogeM
     for name, (steps, rates, refine_steps) in stages.items():
         if steps:
             stage = replace(recipe, steps=steps, refiner_steps=0)
-            records[name] = train(
-                PaperTask(model, teacher, rates, refine_steps, stage, team), stage, out / STAGES / name
-            )
+            # The refiner alone learns nothing from a sample that has no prompt.
+            task = PaperTask(model, teacher, rates, refine_steps, stage, team, always_prompted=name == "refiner")
+            records[name] = train(task, stage, out / STAGES / name)
             if team.leads:
                 save_model(out, model, {STAGES: records})
     return model
