@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from PIL import Image
 
 from promptmoge import nearest_fill, on_surface, open_capture
-from promptmoge.core.camera import pinhole, rescale
-from promptmoge.core.geometry import unproject
-from promptmoge.core.prompt import prompt_channels
+from promptmoge.geometry.camera import pinhole, rescale
+from promptmoge.geometry.surfaces import unproject
+from promptmoge.models.attachment.prompt import prompt_channels
 
 CAMERA, PHOTO = pinhole(250, 252, 158, 123), (240, 320)
 ARKIT_POSE = np.array([[0, 0, 1, 0.5], [0, 1, 0, 1.5], [-1, 0, 0, -2], [0, 0, 0, 1]], float)

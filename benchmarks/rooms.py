@@ -9,18 +9,19 @@ from functools import partial
 import numpy as np
 
 from promptmoge import load_model
-from promptmoge.core.camera import typical_phone
-from promptmoge.core.capture import Y_UP, Capture, Record
-from promptmoge.core.frame import Photo
-from promptmoge.core.poses import transform
 from promptmoge.evaluation.reconstruction import closest, f_score
-from promptmoge.models.small.network import SmallConfig, SmallModel
-from promptmoge.room.depth_map import DepthMap
-from promptmoge.room.fusion import fuse
-from promptmoge.room.scan import process
+from promptmoge.geometry.camera import typical_phone
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.geometry.poses import transform
+from promptmoge.meshing.fusion import fuse
+from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import SmallConfig
+from promptmoge.reconstruction.pipeline import process
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render
+from promptmoge.types.capture import Y_UP, Capture, Record
+from promptmoge.types.frame import Photo
 
 PHOTO, GRID, FRAMES, THRESHOLD = (1440, 1920), (192, 256), 48, 0.02
 

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from promptmoge import Frame, load_model
 from promptmoge.cli.main import main
-from promptmoge.core.camera import pinhole, typical_phone
+from promptmoge.geometry.camera import pinhole, typical_phone
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.render import best_view, render
 

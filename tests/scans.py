@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from promptmoge.cli.main import main
-from promptmoge.core.poses import rigid, transform
-from promptmoge.room.depth_map import DepthMap
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.geometry.poses import rigid, transform
 
 
 def run(capsys, *arguments):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scans import sensor_map
 
-from promptmoge.room.alignment import refine_poses
-from promptmoge.room.depth_map import DepthMap
-from promptmoge.room.features import find_features
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.reconstruction.poses.features import find_features
+from promptmoge.reconstruction.poses.refinement import refine_poses
 from promptmoge.simulation import walks
 
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from promptmoge import ARKITSCENES_TABLE, InputError, nearest_fill
-from promptmoge.core.attachment import attach, fit_to_sensor
-from promptmoge.core.calibration import calibrate
-from promptmoge.core.fit import trimmed_fit
-from promptmoge.core.gauge import fit_gauge, gauge_factor
-from promptmoge.core.prompt import prompt_channels
+from promptmoge.models.attachment.attach import attach, fit_to_sensor
+from promptmoge.models.attachment.fit import trimmed_fit
+from promptmoge.models.attachment.gauge import fit_gauge, gauge_factor
+from promptmoge.models.attachment.prompt import prompt_channels
+from promptmoge.types.calibration import calibrate
 
 
 def relief(seed, shape=(2, 1, 48, 64), dtype=torch.float32):

@@ -13,10 +13,10 @@ from scans import run
 from scipy.spatial.transform import Rotation
 
 from promptmoge import infer_frame, open_capture
-from promptmoge.core.camera import centred
-from promptmoge.core.poses import rigid
-from promptmoge.room.board import Board
-from promptmoge.room.depth_map import DepthMap
+from promptmoge.calibration.board import Board
+from promptmoge.geometry.camera import centred
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.geometry.poses import rigid
 
 
 def test_calibrate_from_truth_undoes_a_known_bias(tour, tmp_path, capsys):

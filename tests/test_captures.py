@@ -15,11 +15,11 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from promptmoge import ARKITSCENES_TABLE, InputError, infer_frame, load_model, open_capture
-from promptmoge.core.orientation import Orientation
-from promptmoge.core.poses import pick_keyframes, pose_at, rigid
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.geometry.orientation import Orientation
+from promptmoge.geometry.poses import pick_keyframes, pose_at, rigid
 from promptmoge.io.captures.text import read_columns
-from promptmoge.room.agreement import differences
-from promptmoge.room.depth_map import DepthMap
+from promptmoge.reconstruction.consistency import differences
 
 Y, Z = np.eye(4), apps.Z_UP
 # The writer, the app's name, its world (None if it has no poses), and whether it saves confidence.

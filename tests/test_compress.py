@@ -9,9 +9,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from promptmoge import InputError, infer, load_model
 from promptmoge.compression import shapes
 from promptmoge.compression.rescaling import rescale
-from promptmoge.core.prompt import prompt_channels
 from promptmoge.datasets.rendered import UNSEEN, rendered_rooms
 from promptmoge.inference.loading import read_moge
+from promptmoge.models.attachment.prompt import prompt_channels
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.published import parse_config
 

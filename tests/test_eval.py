@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scans import run
 
 from promptmoge import infer
-from promptmoge.core.camera import typical_phone
 from promptmoge.datasets.detect import open_datasets
 from promptmoge.datasets.rendered import rendered_rooms
 from promptmoge.evaluation.cases import Case, make_case
@@ -18,6 +17,7 @@ from promptmoge.evaluation.predictors import Estimate
 from promptmoge.evaluation.run import evaluate
 from promptmoge.evaluation.scores import Scores
 from promptmoge.evaluation.tables import FUSED, choose_tables
+from promptmoge.geometry.camera import typical_phone
 from promptmoge.simulation import sensor
 
 

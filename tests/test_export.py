@@ -11,7 +11,7 @@ from scans import run, sensor_map, surface_of
 from scipy.spatial import KDTree
 
 from promptmoge import open_capture
-from promptmoge.core.poses import transform
+from promptmoge.geometry.poses import transform
 
 
 def test_nerfstudio_export_is_complete_private_and_in_one_frame(tour, tmp_path, capsys):

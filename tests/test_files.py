@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import ExifTags, Image
 
 from promptmoge import InputError
-from promptmoge.core.camera import pinhole
+from promptmoge.geometry.camera import pinhole
 from promptmoge.io.loose_files import read_frame
 from promptmoge.io.maps import read_confidence, read_depth
 from promptmoge.io.photos import read_photo

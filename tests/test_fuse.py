@@ -71,7 +71,7 @@ def test_doubtful_depth_is_left_out_and_an_empty_mesh_is_an_error(tour, tmp_path
 
 
 def test_small_islands_go():
-    from promptmoge.room.fusion import tidy
+    from promptmoge.meshing.fusion import tidy
 
     pieces = [trimesh.creation.icosphere(1).apply_translation((5, 0, 0)), trimesh.creation.icosphere(4)]
     both = trimesh.util.concatenate(pieces)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
-from promptmoge.core.camera import pinhole
-from promptmoge.core.geometry import on_surface, surface_normals, unproject
-from promptmoge.core.orientation import Orientation
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.orientation import Orientation
+from promptmoge.geometry.surfaces import on_surface, surface_normals, unproject
 from promptmoge.models.small import resampling
 
 sizes = st.tuples(st.integers(2, 700), st.integers(2, 700))

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 
 from promptmoge import ARKITSCENES_TABLE, infer, load_model, nearest_fill
-from promptmoge.core.image_plane import image_plane
 from promptmoge.inference.loading import read_published
 from promptmoge.models.moge.fast import accelerate
+from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.sparse import VoxelLayer
 
 PREFIX = "" if os.environ.get("STANDIN_SIZE") == "full" else "tiny_"

@@ -10,11 +10,11 @@ from gpu import Gpu, compiler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptmoge.core.fit import trimmed_fit
-from promptmoge.core.prompt import prompt_channels
 from promptmoge.device.coreml import refined_depth
 from promptmoge.device.programs import Recorder, RefinerPrograms
 from promptmoge.inference.loading import read_moge
+from promptmoge.models.attachment.fit import trimmed_fit
+from promptmoge.models.attachment.prompt import prompt_channels
 from promptmoge.models.moge import int8
 from promptmoge.models.moge.voxels import Voxels
 from promptmoge.simulation import sensor

@@ -14,7 +14,7 @@ import trimesh
 from PIL import Image
 
 from promptmoge import MODELS, InputError, infer, infer_batch, load_model
-from promptmoge.core.camera import pinhole
+from promptmoge.geometry.camera import pinhole
 from promptmoge.inference.loading import read_published
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.pyramid import PromptPyramid

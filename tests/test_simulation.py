@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from promptmoge.core.camera import pinhole
-from promptmoge.core.geometry import surface_normals, unproject
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.surfaces import surface_normals, unproject
 from promptmoge.simulation import scenes, sensor
 from promptmoge.simulation.render import render
 from promptmoge.training.rendered import RenderedCrops

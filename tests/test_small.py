@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model, nearest_fill
-from promptmoge.core.camera import pinhole
 from promptmoge.evaluation.measures import gap_closed
-from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.geometry.camera import pinhole
+from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import SmallConfig
 from promptmoge.models.small.registration import find_offset
 from promptmoge.simulation import sensor
 

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from promptmoge.core.calibration import ARKITSCENES_TABLE
-    from promptmoge.core.capture import Capture
-    from promptmoge.core.errors import InputError
-    from promptmoge.core.frame import Frame
-    from promptmoge.core.geometry import on_surface
-    from promptmoge.core.prompt import nearest_fill
+    from promptmoge.geometry.surfaces import on_surface
     from promptmoge.inference.frames import infer_frame
     from promptmoge.inference.hub import MODELS
     from promptmoge.inference.loading import load_model
     from promptmoge.inference.pipeline import infer, infer_batch
-    from promptmoge.inference.prediction import Prediction
     from promptmoge.io.captures.detect import open_capture
+    from promptmoge.models.attachment.prompt import nearest_fill
+    from promptmoge.types.calibration import ARKITSCENES_TABLE
+    from promptmoge.types.capture import Capture
+    from promptmoge.types.exceptions import InputError
+    from promptmoge.types.frame import Frame
+    from promptmoge.types.prediction import Prediction
 
 __all__ = [
     "ARKITSCENES_TABLE",
@@ -35,18 +35,18 @@ __all__ = [
 
 # Imported on first use, so that the command line's help does not wait for PyTorch.
 _MODULES = {
-    "ARKITSCENES_TABLE": "core.calibration",
-    "InputError": "core.errors",
-    "on_surface": "core.geometry",
-    "nearest_fill": "core.prompt",
+    "ARKITSCENES_TABLE": "types.calibration",
+    "InputError": "types.exceptions",
+    "on_surface": "geometry.surfaces",
+    "nearest_fill": "models.attachment.prompt",
     "MODELS": "inference.hub",
     "load_model": "inference.loading",
     "infer": "inference.pipeline",
     "infer_batch": "inference.pipeline",
     "infer_frame": "inference.frames",
-    "Prediction": "inference.prediction",
-    "Capture": "core.capture",
-    "Frame": "core.frame",
+    "Prediction": "types.prediction",
+    "Capture": "types.capture",
+    "Frame": "types.frame",
     "open_capture": "io.captures.detect",
 }
 

@@ -12,9 +12,9 @@ _FILES = ("depth.npy", "depth_mm.png", "points.ply")
 def _run(options: argparse.Namespace) -> None:
     import numpy as np
 
-    from promptmoge.core.atomic import staged
     from promptmoge.inference.loading import load_model
     from promptmoge.inference.pipeline import infer
+    from promptmoge.io.atomic import staged
     from promptmoge.io.loose_files import read_frame
     from promptmoge.io.results import AXES
     from promptmoge.io.writers import write_cloud, write_png

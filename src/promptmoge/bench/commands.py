@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
+from promptmoge.batch.depth_folder import sweep
 from promptmoge.bench.inputs import USUAL, write_frame, write_scan
 from promptmoge.bench.timing import Row, best_times, time_python
-from promptmoge.core.frame import Frame
 from promptmoge.inference.frames import infer_frame
-from promptmoge.inference.loading import Model
 from promptmoge.io.captures.detect import open_capture
-from promptmoge.room.sweep import sweep
+from promptmoge.models.contract import DepthModel
+from promptmoge.types.frame import Frame
 
 _PROGRAM = ("-m", "promptmoge")
 _SWEPT = 24
@@ -30,7 +30,9 @@ def time_commands(model: Sequence[str], frames: Mapping[str, Frame], scratch: Pa
     yield Row("commands", "demo", "", *time_python([*_PROGRAM, "demo", *model, "--out", out]))
 
 
-def time_scans(model: Sequence[str], loaded: Model, lengths: Sequence[int], scratch: Path, seed: int) -> Iterator[Row]:
+def time_scans(
+    model: Sequence[str], loaded: DepthModel, lengths: Sequence[int], scratch: Path, seed: int
+) -> Iterator[Row]:
     for frames in lengths:
         write_scan(scan := scratch / f"scan{frames}", frames, seed)
         out, length = scratch / f"results{frames}", f"{frames} frames"
@@ -47,7 +49,7 @@ def time_scans(model: Sequence[str], loaded: Model, lengths: Sequence[int], scra
     yield _sweep_overhead(loaded, scratch / f"scan{max(lengths)}", scratch / "swept")
 
 
-def _sweep_overhead(model: Model, scan: Path, out: Path) -> Row:
+def _sweep_overhead(model: DepthModel, scan: Path, out: Path) -> Row:
     capture = open_capture(scan)
     capture = capture[:: max(1, len(capture) // _SWEPT)]
     some, outs = list(capture[:4]), (out / str(number) for number in count())

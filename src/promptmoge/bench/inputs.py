@@ -8,14 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from promptmoge.core.camera import typical_phone
-from promptmoge.core.capture import Y_UP
-from promptmoge.core.frame import Frame
+from promptmoge.geometry.camera import typical_phone
 from promptmoge.io.captures.cameras import CAMERAS_FILE, camera_entry, write_cameras
 from promptmoge.io.writers import millimetres, write_png
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render
+from promptmoge.types.capture import Y_UP
+from promptmoge.types.frame import Frame
 
 SIZES = {
     "640×480": (480, 640),

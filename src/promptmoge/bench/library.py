@@ -11,19 +11,20 @@ import torch
 
 from promptmoge.bench.inputs import USUAL, write_frame
 from promptmoge.bench.timing import Row, best_times, now
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.frame import Frame
 from promptmoge.evaluation.predictors import BASELINES, of_promptda
+from promptmoge.extras import needs_extra
 from promptmoge.inference.frames import infer_frame
-from promptmoge.inference.loading import Model
 from promptmoge.inference.pipeline import infer_batch
 from promptmoge.io.loose_files import read_frame
 from promptmoge.io.results import write_result
+from promptmoge.models.contract import DepthModel
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.simulation.sensor import Reading
 from promptmoge.training.examples import ExampleStream
-from promptmoge.training.recipes import Paper, Small
+from promptmoge.training.recipes import Paper
 from promptmoge.training.rendered import RenderedCrops
+from promptmoge.training.small_recipes import Small
+from promptmoge.types.frame import Frame
 
 # The backbone's width and blocks, the blocks that are read, and the decoder's widths.
 _RIVALS = {
@@ -51,12 +52,12 @@ def _promptda(name: str, device: torch.device) -> torch.nn.Module:
     return network.to(device).eval()
 
 
-def _rival_of(model: Model) -> str:
+def _rival_of(model: DepthModel) -> str:
     return "PromptDA-L" if isinstance(model, MogeModel) else "PromptDA-S"
 
 
 def time_models(
-    models: Mapping[str, Model], frames: Mapping[str, Frame], device: torch.device, runs: int
+    models: Mapping[str, DepthModel], frames: Mapping[str, Frame], device: torch.device, runs: int
 ) -> Iterator[Row]:
     """PromptDA works at 756×1008 whatever the photo, so it is timed on the usual one only."""
     for size, frame in frames.items():
@@ -107,7 +108,7 @@ def _module_times(model: MogeModel, frame: Frame) -> dict[str, float]:
         return times | {"prompt, attachment and geometry": now() - start - sum(times.values())}
 
 
-def time_stages(models: Mapping[str, Model], frame: Frame, scratch: Path, runs: int) -> Iterator[Row]:
+def time_stages(models: Mapping[str, DepthModel], frame: Frame, scratch: Path, runs: int) -> Iterator[Row]:
     files, prediction = write_frame(scratch, frame), infer_frame(next(iter(models.values())), frame)
     jobs = [
         partial(read_frame, files[0], files[1], files[2], None),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 
 class Row(NamedTuple):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from promptmoge.cli.options import DeviceOptions
-from promptmoge.core.atomic import require_folder, staged
-from promptmoge.core.errors import InputError
+from promptmoge.io.atomic import require_folder, staged
+from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
     from promptmoge.bench.timing import Row

@@ -6,7 +6,7 @@ from pathlib import Path
 import tyro
 
 from promptmoge.cli.options import warn
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +30,11 @@ class Calibrate:
         if not 1 <= self.square_mm <= 1000:
             raise InputError("--square-mm must be from 1 to 1000")
 
-        from promptmoge.core.calibration import BIN_EDGES
+        from promptmoge.calibration.board import Board
+        from promptmoge.calibration.fitting import collect, fit_and_check
         from promptmoge.io.captures.detect import open_capture
         from promptmoge.io.tables import write_table
-        from promptmoge.room.board import Board
-        from promptmoge.room.calibration import collect, fit_and_check
+        from promptmoge.types.calibration import BIN_EDGES
 
         board = Board(self.square_mm / 1000)
         if self.print_board:

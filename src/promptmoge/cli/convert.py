@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

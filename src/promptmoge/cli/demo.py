@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from promptmoge.cli.options import ModelCommand
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 _PHOTO, _SENSOR = (1440, 1920), (192, 256)
 
@@ -22,11 +22,11 @@ class Demo(ModelCommand):
         import cv2
         import numpy as np
 
-        from promptmoge.core.camera import typical_phone
-        from promptmoge.core.frame import Frame
+        from promptmoge.geometry.camera import typical_phone
         from promptmoge.inference.frames import infer_frame
         from promptmoge.simulation import scenes, sensor
         from promptmoge.simulation.render import best_view
+        from promptmoge.types.frame import Frame
 
         if self.seed < 0:
             raise InputError("--seed must be at least 0")

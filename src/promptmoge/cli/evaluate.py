@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 import tyro
 
 from promptmoge.cli.options import DeviceOptions, warn
-from promptmoge.core.atomic import require_folder
-from promptmoge.core.errors import InputError
+from promptmoge.io.atomic import require_folder
+from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
     from promptmoge.datasets.sample import DataSet

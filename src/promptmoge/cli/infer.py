@@ -8,7 +8,7 @@ from typing import Any, Literal
 import tyro
 
 from promptmoge.cli.options import CaptureCommand, warn
-from promptmoge.core.errors import FitError, InputError
+from promptmoge.types.exceptions import FitError, InputError
 
 
 def refuse_to_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
@@ -72,7 +72,7 @@ class Infer(CaptureCommand):
             raise InputError("give either scans, or --image with its --depth, --conf and --intrinsics")
 
     def _run_frame(self, image: Path) -> None:
-        from promptmoge.core.camera import pinhole
+        from promptmoge.geometry.camera import pinhole
         from promptmoge.io.loose_files import read_frame
         from promptmoge.io.tables import read_table
 
@@ -93,7 +93,7 @@ class Infer(CaptureCommand):
 
     def _sweeper(self, device: str) -> Callable[[Path, Path], str]:
         """Loads the model, and returns what takes one scan to its folder. Both engines run this."""
-        from promptmoge.room.sweep import sweep
+        from promptmoge.batch.depth_folder import sweep
 
         model = replace(self, device=device).load()
         return lambda path, out: "\n".join(
@@ -101,8 +101,8 @@ class Infer(CaptureCommand):
         )
 
     def _run_captures(self) -> None:
+        from promptmoge.batch.engines import on_ray, one_by_one
         from promptmoge.io.captures.streams import unique_names
-        from promptmoge.room.engines import on_ray, one_by_one
 
         names = unique_names([str(path.absolute()).removesuffix(".zip") for path in self.captures])
         jobs = [

@@ -17,7 +17,7 @@ from promptmoge.cli.infer import Infer
 from promptmoge.cli.room import Export, Fuse
 from promptmoge.cli.train import RECIPES, Compress
 from promptmoge.cli.view import View
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 
 @contextmanager

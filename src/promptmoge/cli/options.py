@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from promptmoge.core.capture import Capture
-    from promptmoge.core.frame import Frame
-    from promptmoge.inference.loading import Model
-    from promptmoge.inference.prediction import Prediction
+    from promptmoge.models.contract import DepthModel
+    from promptmoge.types.capture import Capture
+    from promptmoge.types.frame import Frame
+    from promptmoge.types.prediction import Prediction
 
 
 def warn(message: str) -> None:
@@ -27,7 +27,7 @@ class DeviceOptions:
     precision: Literal["float32", "bfloat16"] | None = None
     """By default the fastest that is safe on the device."""
 
-    def load_named(self, name: str) -> "Model":
+    def load_named(self, name: str) -> "DepthModel":
         from promptmoge.inference.loading import load_model
 
         return load_model(name, self.base, self.device, self.precision)
@@ -38,7 +38,7 @@ class ModelCommand(DeviceOptions):
     model: str = "S"
     """S, L, A, B, MoGe-3, a checkpoint, or a trained model's folder."""
 
-    def load(self) -> "Model":
+    def load(self) -> "DepthModel":
         return self.load_named(self.model)
 
     def write(self, out: Path, frame: "Frame", prediction: "Prediction", **details: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 import tyro
 
 from promptmoge.cli.options import CaptureCommand, warn
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +43,8 @@ class Fuse(_ScanCommand):
         capture = self.open(self.capture)
 
         from promptmoge.io.meshes import write_mesh
-        from promptmoge.room.dimensions import measure
-        from promptmoge.room.fusion import fuse
+        from promptmoge.meshing.fusion import fuse
+        from promptmoge.plans.dimensions import measure
 
         mesh, voxel, scan = fuse(self.load(), capture, warn, self.voxel, **self.options)
         write_mesh(self.out, mesh)
@@ -64,7 +64,7 @@ class Export(_ScanCommand):
     def run(self) -> None:
         capture = self.open(self.capture)
 
-        from promptmoge.room.export import export
+        from promptmoge.exports.splats import export
 
         scan = export(self.load(), capture, self.out, self.format, warn, **self.options)
         print(*scan.notes, f"Wrote a {self.format} folder, in metres with +Z up, to {self.out}", sep="\n")

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from promptmoge.compression.regression import Regression
-from promptmoge.core.prompt import prompt_channels
+from promptmoge.models.attachment.prompt import prompt_channels
 from promptmoge.models.moge.gate import GatedProjection
 from promptmoge.models.moge.int8 import InputRange
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.network import token_grid
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import Examples
 from promptmoge.training.paper import OnExamples
 from promptmoge.training.recipes import OfMoge
-from promptmoge.training.team import Team
 
 _WATCHED_SHARE, _WATCH_EVERY = 0.75, 4
 
@@ -25,8 +25,10 @@ def _relative(ours: Tensor, theirs: Tensor) -> Tensor:
 class PyramidTask(OnExamples):
     """The new pyramid learns the old one's injections, at the levels that remain."""
 
-    def __init__(self, model: MogeModel, original: MogeModel, rate: float, recipe: OfMoge, team: Team) -> None:
-        super().__init__(model, recipe, team, always_prompted=True)
+    def __init__(
+        self, model: MogeModel, original: MogeModel, rate: float, recipe: OfMoge, distributed: DistributedContext
+    ) -> None:
+        super().__init__(model, recipe, distributed, always_prompted=True)
         assert model.pyramid is not None
         self.original, self.pyramid = self.frozen(original), model.pyramid
         self.optimise_only([([p for name, p in self.pyramid.named_parameters() if not name.endswith(".gate")], rate)])
@@ -34,7 +36,7 @@ class PyramidTask(OnExamples):
             for gated, (_, theirs) in zip(self._gated(), self._pairs(self.batches[0]), strict=True):
                 gated.gate.copy_(theirs.std((0, 2, 3)))
                 gated.projection.get_parameter("bias").copy_(theirs.mean((0, 2, 3)) / (gated.gate + 1e-12))
-        team.average([parameter.data for parameter in self.pyramid.injections.parameters()])
+        distributed.average([parameter.data for parameter in self.pyramid.injections.parameters()])
 
     def _gated(self) -> list[GatedProjection]:
         return [gated for gated in self.pyramid.injections if isinstance(gated, GatedProjection)]
@@ -52,7 +54,7 @@ class PyramidTask(OnExamples):
     def solve_projections(self, steps: range) -> None:
         """Each level's last layer is linear, so least squares finds it outright; the gate keeps its rows near one."""
         gates = self._gated()
-        with Regression([gated.projection for gated in gates], self.team) as regression:
+        with Regression([gated.projection for gated in gates], self.distributed) as regression:
             for step in steps:
                 regression.add([theirs for _, theirs in self._pairs(self.batches[step])])
         for gated in gates:
@@ -71,9 +73,11 @@ class RefinerTask(OnExamples):
 
     warm_up, refine_steps = 200, 1
 
-    def __init__(self, model: MogeModel, original: MogeModel, rate: float, recipe: OfMoge, team: Team) -> None:
+    def __init__(
+        self, model: MogeModel, original: MogeModel, rate: float, recipe: OfMoge, distributed: DistributedContext
+    ) -> None:
         """The two models must differ only in their refiners."""
-        super().__init__(model, recipe, team, always_prompted=True)
+        super().__init__(model, recipe, distributed, always_prompted=True)
         self.original = self.frozen(original)
         self.ranges = [part for part in model.modules() if isinstance(part, InputRange)]
         self.optimise_only([(model.refiner.parameters(), rate)])
@@ -94,5 +98,5 @@ class RefinerTask(OnExamples):
             ours = self.model.correction(maps | {"tokens": tokens}, maps["points"][:, 2:], readings)
         finally:
             self._watch(False)
-        self.team.average([part.clip for part in self.ranges])
+        self.distributed.average([part.clip for part in self.ranges])
         return {"correction": _relative(ours, theirs)}

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.training.team import Team
+from promptmoge.training.distributed import DistributedContext
 
 _RIDGE = 1e-6  # of the features' mean variance
 _MOST_ROWS = 20_000  # of one picture
@@ -17,8 +17,8 @@ _MOST_ROWS = 20_000  # of one picture
 class Regression:
     """Inside the block, run the model and `add` each layer's target. On leaving, the layers are the best fit."""
 
-    def __init__(self, layers: Sequence[nn.Conv2d], team: Team) -> None:
-        self.layers, self.team, self._hooks = layers, team, ExitStack()
+    def __init__(self, layers: Sequence[nn.Conv2d], distributed: DistributedContext) -> None:
+        self.layers, self.distributed, self._hooks = layers, distributed, ExitStack()
         self._inputs: dict[nn.Module, Tensor] = {}
         self._moments: dict[nn.Conv2d, Tensor] = {}
 
@@ -38,8 +38,8 @@ class Regression:
     def __exit__(self, *_: object) -> None:
         self._hooks.close()
         for layer, moments in self._moments.items():
-            if self.team.size > 1:
-                self.team.average([moments := moments.to(self.team.device)])
+            if self.distributed.size > 1:
+                self.distributed.average([moments := moments.to(self.distributed.device)])
             gram, crossed = moments.split([len(moments), layer.out_channels], 1)
             variances = gram.diagonal() - gram[-1].square() / gram[-1, -1]
             ridge = torch.diag(F.pad(torch.ones_like(variances[:-1]), (0, 1))) * (_RIDGE * variances.mean() + 1e-12)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from promptmoge.core.errors import InputError
 from promptmoge.models.moge.ladder import Ladder, Residual
 from promptmoge.models.moge.model import MogeModel
+from promptmoge.types.exceptions import InputError
 
 PEAK = 8.0
 _LARGEST_SUM = 32768.0

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal
 
-from promptmoge.core.errors import InputError
 from promptmoge.datasets import frame_folders, hypersim, moge_sets, scans
 from promptmoge.datasets.sample import DataSet
+from promptmoge.io.captures.archive import MAX_FOLDER_DEPTH, Folder, is_litter, open_tree, unzip
 from promptmoge.io.captures.detect import open_capture
-from promptmoge.io.captures.tree import MAX_FOLDER_DEPTH, Folder, is_litter, open_tree, unzip
+from promptmoge.types.exceptions import InputError
 
 Split = Literal["training", "validation"]
 

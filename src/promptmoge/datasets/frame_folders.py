@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from promptmoge.core.camera import best_known
-from promptmoge.core.checks import check_aspect, check_confidence, check_intrinsics
-from promptmoge.core.errors import InputError
 from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.geometry.camera import best_known
+from promptmoge.io.captures.archive import Folder
 from promptmoge.io.captures.streams import unique_names
-from promptmoge.io.captures.tree import Folder
 from promptmoge.io.maps import read_confidence, read_depth
 from promptmoge.io.photos import read_photo
 from promptmoge.io.reading import reading, reading_json
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.checks import check_aspect, check_confidence, check_intrinsics
+from promptmoge.types.exceptions import InputError
 
 
 def _load(folder: Folder) -> Sample:

@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core.camera import pinhole
-from promptmoge.core.checks import check_size
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
 from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.extras import needs_extra
+from promptmoge.geometry.camera import pinhole
+from promptmoge.io.captures.archive import File, Folder, beside
 from promptmoge.io.captures.streams import numbered
 from promptmoge.io.captures.text import read_keyed
-from promptmoge.io.captures.tree import File, Folder, beside
 from promptmoge.io.reading import read_all, reading
+from promptmoge.types.checks import check_size
+from promptmoge.types.exceptions import InputError
 
 _CAMERAS = "metadata_camera_parameters.csv"
 _TO_OPENCV = np.array([1, -1, -1])

@@ -5,12 +5,12 @@ from functools import partial
 import cv2
 import numpy as np
 
-from promptmoge.core.camera import rescale
-from promptmoge.core.checks import check_aspect, check_intrinsics
 from promptmoge.datasets.sample import DataSet, Entry, Sample
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.geometry.camera import rescale
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.photos import read_photo
 from promptmoge.io.reading import open_picture, reading, reading_json
+from promptmoge.types.checks import check_aspect, check_intrinsics
 
 _SIZES = {
     "nyuv2": (480, 640),

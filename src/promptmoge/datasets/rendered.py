@@ -4,8 +4,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from promptmoge.core.camera import typical_phone
 from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.geometry.camera import typical_phone
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render

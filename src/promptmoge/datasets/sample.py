@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from promptmoge.core.calibration import CalibrationTable
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.calibration import CalibrationTable
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from promptmoge.core.calibration import ARKITSCENES_TABLE, calibrate
-from promptmoge.core.capture import Capture, Record
 from promptmoge.datasets.sample import DataSet, Entry, Sample
 from promptmoge.io.captures import arkitscenes
-from promptmoge.io.captures.tree import Folder
+from promptmoge.io.captures.archive import Folder
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.calibration import ARKITSCENES_TABLE, calibrate
+from promptmoge.types.capture import Capture, Record
 
 ARKITSCENES = "ARKitScenes"
 

@@ -9,14 +9,15 @@ from typing import Any
 
 import torch
 
-from promptmoge.core.atomic import staged
-from promptmoge.core.checks import check_aspect
-from promptmoge.core.errors import InputError
 from promptmoge.device.manifest import MANIFEST_FILE, Size, reference_frame
-from promptmoge.inference.loading import Model
+from promptmoge.io.atomic import staged
+from promptmoge.models.contract import DepthModel
+from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.network import token_grid
 from promptmoge.models.moge.vit import PATCH
-from promptmoge.models.small.network import SmallModel
+from promptmoge.models.small.model import SmallModel
+from promptmoge.types.checks import check_aspect
+from promptmoge.types.exceptions import InputError
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def _quiet() -> Iterator[None]:
 
 
 @torch.no_grad()
-def convert(model: Model, kind: str, out: Path, photo: Size, sensor: Size, tokens: int = 1200) -> dict[str, Any]:
+def convert(model: DepthModel, kind: str, out: Path, photo: Size, sensor: Size, tokens: int = 1200) -> dict[str, Any]:
     """`model` is plain, and is used up. Returns the manifest."""
     check_aspect(sensor, photo)
     if (out / MANIFEST_FILE).exists():
@@ -48,6 +49,7 @@ def convert(model: Model, kind: str, out: Path, photo: Size, sensor: Size, token
 
         if isinstance(model, SmallModel):
             return export_small(model, reference_frame(photo, sensor), scratch)
+        assert isinstance(model, MogeModel)
         if not (model.config.refiner.int8 and model.config.refiner.separate_uv and model.config.refiner.sees_sensor):
             raise InputError("a device needs an int8 refiner, as A and B have; promptmoge compress makes one")
         rows, columns = token_grid(model.usual_tokens(tokens), photo[1] / photo[0])

@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from promptmoge.core.attachment import attach
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.image_plane import image_plane
-from promptmoge.core.prompt import nearest_fill, prompt_channels
 from promptmoge.device.manifest import Reference, require_agreement, write_manifest
 from promptmoge.device.programs import RefinerPrograms
 from promptmoge.device.small_graph import SmallGraph, expected_of
 from promptmoge.device.split import Stage, split_stages
+from promptmoge.extras import needs_extra
+from promptmoge.models.attachment.attach import attach
+from promptmoge.models.attachment.prompt import nearest_fill, prompt_channels
 from promptmoge.models.moge.folding import fold
+from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.vit import PATCH
-from promptmoge.models.small.network import SmallModel
+from promptmoge.models.small.model import SmallModel
+from promptmoge.types.exceptions import InputError
 
 with needs_extra("device"):
     import coremltools

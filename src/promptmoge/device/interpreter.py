@@ -18,8 +18,8 @@ from coremltools.converters.mil.frontend.milproto.load import load
 from coremltools.converters.mil.mil import types
 from torch import Tensor
 
-from promptmoge.core.errors import InputError
 from promptmoge.models.moge.packed import linear
+from promptmoge.types.exceptions import InputError
 
 _MOST_AXES = 5
 

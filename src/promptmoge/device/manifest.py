@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from promptmoge.core.camera import typical_phone
-from promptmoge.core.errors import InputError
+from promptmoge.geometry.camera import typical_phone
 from promptmoge.simulation import scenes, sensor
 from promptmoge.simulation.render import best_view
+from promptmoge.types.exceptions import InputError
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"

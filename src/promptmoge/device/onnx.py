@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from promptmoge.core.extras import needs_extra
 from promptmoge.device.manifest import Reference, require_agreement, write_manifest
 from promptmoge.device.small_graph import OnnxGraph, expected_of
-from promptmoge.models.small.network import SmallModel
+from promptmoge.extras import needs_extra
+from promptmoge.models.small.model import SmallModel
 
 with needs_extra("device"):
     import onnxruntime

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from promptmoge.core.errors import InputError
-from promptmoge.core.image_plane import image_plane
 from promptmoge.models.moge import int8
+from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.refiner import Refiner
 from promptmoge.models.moge.sparse import SparseBlock, VoxelLayer
 from promptmoge.models.moge.voxels import TAPS
+from promptmoge.types.exceptions import InputError
 
 _THREADS, _TILE_ROWS, _TILE_OUTPUTS = 256, 128, 32
 _STORE, _ADD, _ACTIVATE_AND_PACK = range(3)

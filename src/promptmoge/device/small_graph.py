@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.core.checks import READING_METRES
 from promptmoge.device.manifest import Reference
 from promptmoge.models.small.layers import compose
-from promptmoge.models.small.network import GUIDE_SCALE, SmallModel
+from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import GUIDE_SCALE
+from promptmoge.types.checks import READING_METRES
 
 
 def expected_of(model: SmallModel, frame: Reference) -> np.ndarray:

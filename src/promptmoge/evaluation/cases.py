@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from promptmoge.core.calibration import CalibrationTable
-from promptmoge.core.camera import rescale
-from promptmoge.core.errors import InputError
 from promptmoge.datasets.sample import DataSet, Sample
+from promptmoge.geometry.camera import rescale
 from promptmoge.simulation import sensor
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.calibration import CalibrationTable
+from promptmoge.types.exceptions import InputError
 
 _UPSAMPLING = {"×2": ((384, 512), (192, 256)), "×4": ((768, 1024), (192, 256)), "×8": ((1440, 1920), (180, 240))}
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from promptmoge.core import edges
-from promptmoge.core.calibration import calibrate
-from promptmoge.core.camera import rescale
 from promptmoge.evaluation.cases import Case, nearest
 from promptmoge.evaluation.methods import resampled
 from promptmoge.evaluation.predictors import Estimate
+from promptmoge.geometry import edges
+from promptmoge.geometry.camera import rescale
+from promptmoge.types.calibration import calibrate
 
 _RANGES = {"0–1 m": (0, 1), "1–2 m": (1, 2), "2–3 m": (2, 3), "3 m on": (3, np.inf), "5 m on": (5, np.inf)}
 SUBSETS = ("all", "confident", "low-conf", "holes", "edges", "thin", "sensor wrong", "sensor too far", *_RANGES)

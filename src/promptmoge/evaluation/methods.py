@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import torch
 
-from promptmoge.core.attachment import attach
-from promptmoge.core.calibration import calibrate
-from promptmoge.core.fit import trimmed_fit
-from promptmoge.core.prompt import nearest_fill
 from promptmoge.evaluation.cases import Case
 from promptmoge.evaluation.predictors import Estimate, Predictor
+from promptmoge.models.attachment.attach import attach
+from promptmoge.models.attachment.fit import trimmed_fit
+from promptmoge.models.attachment.prompt import nearest_fill
+from promptmoge.types.calibration import calibrate
 
 STAGES = {
     "raw": "as it is",

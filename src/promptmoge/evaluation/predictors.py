@@ -8,15 +8,15 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from promptmoge.core.checks import check_depth
-from promptmoge.core.errors import CheckpointError
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.prompt import nearest_fill
 from promptmoge.evaluation.cases import nearest
-from promptmoge.inference.loading import Model
+from promptmoge.extras import needs_extra
 from promptmoge.inference.pipeline import infer
+from promptmoge.models.attachment.prompt import nearest_fill
+from promptmoge.models.contract import DepthModel
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.checks import check_depth
+from promptmoge.types.exceptions import CheckpointError
 
 PROMPTDA = {
     "promptda": "depth-anything/prompt-depth-anything-vitl-hf",
@@ -48,7 +48,7 @@ BASELINES = {
 }
 
 
-def of_model(model: Model, tokens: int = 1200, steps: int = 1) -> Predictor:
+def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1) -> Predictor:
     def follow_sensor(image: np.ndarray, reading: Reading, _: tuple[int, ...]) -> Estimate:
         out = infer(model, image, *reading, outputs=("depth", "uncertainty"))
         return Estimate(*(out[name].cpu().numpy() for name in Estimate._fields if name in out))

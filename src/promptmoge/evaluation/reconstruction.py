@@ -3,8 +3,8 @@
 import numpy as np
 
 from promptmoge.evaluation.measures import Measured
-from promptmoge.room.depth_map import DepthMap
-from promptmoge.room.tsdf import Volume, o3d
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.meshing.tsdf import Volume, o3d
 
 VOXEL = 0.04
 Surface = tuple[np.ndarray, np.ndarray]  # vertices and faces

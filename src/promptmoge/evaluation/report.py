@@ -8,11 +8,11 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from promptmoge.core.atomic import staged
 from promptmoge.evaluation.pictures import PANELS
 from promptmoge.evaluation.run import Result
 from promptmoge.evaluation.scores import Change, Scores
 from promptmoge.evaluation.tables import Table
+from promptmoge.io.atomic import staged
 
 FORMAT_VERSION = 1
 FILES = ("tables.md", "eval.json", "worst.html")

@@ -9,7 +9,6 @@ from itertools import groupby
 import numpy as np
 from tqdm import tqdm
 
-from promptmoge.core.errors import InputError
 from promptmoge.datasets.sample import DataSet, Entry
 from promptmoge.evaluation.cases import OWN, Case, make_case
 from promptmoge.evaluation.measures import Measured, Scorer
@@ -17,7 +16,8 @@ from promptmoge.evaluation.methods import Method, Runner
 from promptmoge.evaluation.pictures import error_picture
 from promptmoge.evaluation.scores import Scores
 from promptmoge.evaluation.tables import FUSED, Table
-from promptmoge.room.depth_map import DepthMap
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.types.exceptions import InputError
 
 _QUICK = {"all", "L1", "RMSE", "coverage", "bound holds", "ranking"}
 _WORST, _FUSED_SIDE = 8, 256

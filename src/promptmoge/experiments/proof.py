@@ -14,10 +14,10 @@ from promptmoge.evaluation.run import evaluate
 from promptmoge.evaluation.tables import Column, Table
 from promptmoge.experiments.teacher import train_teacher
 from promptmoge.inference.loading import load_model
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import source_of
 from promptmoge.training.paper import train_paper
 from promptmoge.training.recipes import Compression, Miniature, OfMoge, Proof
-from promptmoge.training.team import Team
 from promptmoge.training.trainer import claim
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -29,9 +29,9 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def train_miniature(recipe: Miniature, team: Team, out: Path) -> None:
+def train_miniature(recipe: Miniature, distributed: DistributedContext, out: Path) -> None:
     claim(out, "prompt")
-    train_paper(train_teacher(recipe, False, team, out / "teacher"), recipe, team, out)
+    train_paper(train_teacher(recipe, False, distributed, out / "teacher"), recipe, distributed, out)
 
 
 def _score(recipe: Proof, device: str, out: Path) -> str:
@@ -52,10 +52,10 @@ def _score(recipe: Proof, device: str, out: Path) -> str:
     return write_report(out, [evaluate(rooms, tables, "prompted", print)], "prompted")
 
 
-def run_proof(recipe: Proof, team: Team, out: Path) -> str:
+def run_proof(recipe: Proof, distributed: DistributedContext, out: Path) -> str:
     """Returns the tables of results. Each model is a folder in `out`."""
-    teacher = train_teacher(recipe, True, team, out / "teacher")
-    prompted = train_paper(teacher, recipe, team, out / "L")
+    teacher = train_teacher(recipe, True, distributed, out / "teacher")
+    prompted = train_paper(teacher, recipe, distributed, out / "L")
     shared = {field.name: getattr(recipe, field.name) for field in fields(OfMoge)}
     shared |= {
         "steps": recipe.compression_steps,
@@ -63,8 +63,8 @@ def run_proof(recipe: Proof, team: Team, out: Path) -> str:
         "teacher": out / "teacher",
     }
     for kind in ("A", "B"):
-        compress(prompted, Compression(**shared, model="L", to=kind, rate_scale=5), team, out / kind)
+        compress(prompted, Compression(**shared, model="L", to=kind, rate_scale=5), distributed, out / kind)
     for name, change in ABLATIONS.items() if recipe.ablation_steps else ():
         ablated = replace(recipe, steps=recipe.ablation_steps, refiner_steps=0, **change)
-        train_paper(teacher, ablated, team, out / "ablations" / name)
-    return _score(recipe, str(team.device), out) if team.leads else ""
+        train_paper(teacher, ablated, distributed, out / "ablations" / name)
+    return _score(recipe, str(distributed.device), out) if distributed.is_main_process else ""

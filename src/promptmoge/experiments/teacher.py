@@ -7,17 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.core.image_plane import image_plane
 from promptmoge.models.moge.config import EncoderConfig, LadderConfig, MogeConfig, RefinerConfig
 from promptmoge.models.moge.dinov2 import load_dinov2_small
+from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.store import save_model
 from promptmoge.training import losses
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import Examples
 from promptmoge.training.objective import resized
 from promptmoge.training.paper import OnExamples
 from promptmoge.training.recipes import Miniature
-from promptmoge.training.team import Team
 from promptmoge.training.trainer import STAGES, claim, train
 
 _RATE = 1.5e-3
@@ -44,8 +44,8 @@ def _config(encoder: EncoderConfig, widths: tuple[int, ...], refiner: tuple[int,
 
 
 class _ImageOnlyTask(OnExamples):
-    def __init__(self, model: MogeModel, pretrained: bool, recipe: Miniature, team: Team) -> None:
-        super().__init__(model, recipe, team)
+    def __init__(self, model: MogeModel, pretrained: bool, recipe: Miniature, distributed: DistributedContext) -> None:
+        super().__init__(model, recipe, distributed)
         parts = [model.encoder.projections if pretrained else model.encoder, model.neck, model.heads, model.scale_head]
         self.optimise_only([(part.parameters(), _RATE) for part in parts])
 
@@ -67,7 +67,7 @@ class _ImageOnlyTask(OnExamples):
         return {name: term.mean() for name, term in terms.items()}
 
 
-def train_teacher(recipe: Miniature, pretrained: bool, team: Team, out: Path) -> MogeModel:
+def train_teacher(recipe: Miniature, pretrained: bool, distributed: DistributedContext, out: Path) -> MogeModel:
     """On the frozen `facebook/dinov2-small` if `pretrained`, and otherwise on a tiny ViT that is trained too."""
     claim(out, "image-only")
     torch.manual_seed(recipe.seed)
@@ -83,7 +83,7 @@ def train_teacher(recipe: Miniature, pretrained: bool, team: Team, out: Path) ->
     for parameter in model.refiner.out.parameters():  # it corrects nothing until its own stage
         nn.init.zeros_(parameter)
     stage = replace(recipe, steps=recipe.teacher_steps, replay_share=1.0, replay=None)  # replayed frames get no prompt
-    record = train(_ImageOnlyTask(model, pretrained, stage, team), stage, out / STAGES / "image-only")
-    if team.leads:
+    record = train(_ImageOnlyTask(model, pretrained, stage, distributed), stage, out / STAGES / "image-only")
+    if distributed.is_main_process:
         save_model(out, model, record)
     return model

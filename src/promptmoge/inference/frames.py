@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from promptmoge.core.camera import TYPICAL
-from promptmoge.core.frame import Frame
-from promptmoge.core.orientation import Orientation
-from promptmoge.inference.loading import Model
+from promptmoge.geometry.camera import TYPICAL
+from promptmoge.geometry.orientation import Orientation
 from promptmoge.inference.pipeline import infer
-from promptmoge.inference.prediction import Prediction
+from promptmoge.models.contract import DepthModel
+from promptmoge.types.frame import Frame
+from promptmoge.types.prediction import Prediction
 
 
 def _turn(name: str, value: Tensor, turn: Orientation) -> Tensor:
@@ -26,7 +26,7 @@ def _turn(name: str, value: Tensor, turn: Orientation) -> Tensor:
     return value.contiguous()
 
 
-def infer_frame(model: Model, frame: Frame, **options: Any) -> Prediction:
+def infer_frame(model: DepthModel, frame: Frame, **options: Any) -> Prediction:
     """Turns the frame upright for the network, and gives the result back on the frame's own grid and axes.
 
     `options` are those of `infer`; pass a capture's `calibration` as `calibration_lut`.

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from promptmoge.core.errors import CheckpointError
+from promptmoge.types.exceptions import CheckpointError
 
 MODELS = {"L": "promptmoge_l.pt", "A": "promptmoge_a.pt", "B": "promptmoge_b.pt"}
 _BASE_REPOSITORY, _BASE_FILE = "Ruicheng/moge-3-vitl", "model.pt"

@@ -4,16 +4,13 @@ from pathlib import Path
 
 import torch
 
-from promptmoge.core.errors import CheckpointError, InputError
 from promptmoge.inference.hub import MODELS, base_file, overlay_file
-from promptmoge.models.moge.fast import accelerate
+from promptmoge.models.contract import DepthModel
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.published import build_model, is_overlay, read_file
 from promptmoge.models.precision import Precision, pick_device, pick_precision
-from promptmoge.models.small.network import SmallModel
 from promptmoge.models.store import WEIGHTS_FILE, read_model
-
-Model = SmallModel | MogeModel
+from promptmoge.types.exceptions import CheckpointError, InputError
 
 PACKAGED = Path(__file__).parents[1] / "weights"
 _BASE_NAMES = ("MOGE3", "MOGE-3")
@@ -43,12 +40,12 @@ def read_published(path: Path, base: str | Path | None = None) -> MogeModel:
     return build_model(base_content, content, f"{path} on {base}")
 
 
-def read_plain(name_or_path: str | Path, base: str | Path | None = None) -> Model:
+def read_plain(name_or_path: str | Path, base: str | Path | None = None) -> DepthModel:
     """A model's plain modules, which can be trained, compressed and converted."""
     path = _locate(name_or_path, base)
     if not (path.is_dir() or path.suffix.lower() == ".safetensors"):
         return read_published(path, base)
-    if not isinstance(model := read_model(path), Model):
+    if not isinstance(model := read_model(path), DepthModel):
         raise InputError(f"{path}: is a sensor simulator, not a depth model")
     return model
 
@@ -66,7 +63,7 @@ def load_model(
     precision: Precision | None = None,
     *,
     cuda_kernels: bool = False,
-) -> Model:
+) -> DepthModel:
     """Loads a model for `infer`.
 
     Args:
@@ -82,7 +79,4 @@ def load_model(
     precision = pick_precision(precision, device)
     if cuda_kernels and device.type != "cuda":
         raise InputError("cuda_kernels needs a CUDA device")
-    if isinstance(model := read_plain(name_or_path, base), MogeModel):
-        return accelerate(model, device, precision, cuda_kernels)
-    model.precision = precision
-    return model.to(device).eval().requires_grad_(False)
+    return read_plain(name_or_path, base).for_inference(device, precision, cuda_kernels)

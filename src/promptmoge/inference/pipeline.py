@@ -8,66 +8,75 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from promptmoge.core import checks
-from promptmoge.core.calibration import CalibrationTable, calibrate
-from promptmoge.core.camera import TYPICAL, rescale, typical_phone
-from promptmoge.core.errors import InputError
-from promptmoge.core.prompt import nearest_fill
-from promptmoge.inference.loading import Model
-from promptmoge.inference.prediction import OUTPUTS, Prediction, Report
-from promptmoge.inference.small import run_small
-from promptmoge.models.small.network import SmallModel
+from promptmoge.geometry.camera import rescale
+from promptmoge.models.contract import Batch, DepthModel, Options, Outputs
+from promptmoge.types import checks
+from promptmoge.types.calibration import CalibrationTable, calibrate
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.prediction import OUTPUTS, Prediction, Report
 
 
-class _Prepared(NamedTuple):
-    image: np.ndarray
-    depth: np.ndarray | None
-    confidence: np.ndarray | None
-    camera: np.ndarray | None  # normalised
-    report: Report
+class _Checked(NamedTuple):
+    image: np.ndarray  # [H, W, 3]
+    depth: np.ndarray | None  # [1, h, w]
+    confidence: np.ndarray | None  # [1, h, w]
+    intrinsics: np.ndarray | None  # [3, 3] normalised
 
 
-def _prepare(
+def _check(
     image: ArrayLike,
     depth: ArrayLike | None,
     confidence: ArrayLike | None,
-    camera: ArrayLike | None,
-    is_small: bool,
-    fill: bool,
+    intrinsics: ArrayLike | None,
     table: CalibrationTable | None,
-) -> _Prepared:
+) -> _Checked:
     image = checks.check_image(image)
-    size, source = image.shape[:2], "given"
-    if camera is None:
-        camera, source = (typical_phone(size), TYPICAL) if is_small else (None, "estimated")
-    camera = None if camera is None else rescale(checks.check_intrinsics(camera, size), size, (1, 1))
+    size = image.shape[:2]
+    if intrinsics is not None:
+        intrinsics = rescale(checks.check_intrinsics(intrinsics, size), size, (1, 1)).astype(np.float32)
     if depth is None:
-        if is_small:
-            raise InputError(f"model S needs LiDAR depth, and a Portrait photo's own is relative; {checks.LIDAR_APPS}")
-        return _Prepared(image, None, None, camera, Report(False, source, False, 0, 0, False))
+        return _Checked(image, None, None, intrinsics)
     depth = checks.check_depth(depth)
     checks.check_aspect(depth.shape, size)
     confidence = checks.check_confidence(confidence, depth.shape)
-    coverage, confident = (float(np.mean(cells)) for cells in (depth > 0, (depth > 0) & (confidence == 2)))
-    if fill and not is_small:
-        depth, confidence = nearest_fill(depth, confidence)
     if table is not None:
         depth = calibrate(depth, table)
-    return _Prepared(
-        image, depth, confidence, camera, Report(True, source, table is not None, coverage, confident, not is_small)
-    )
+    return _Checked(image, depth[None], confidence[None], intrinsics)
 
 
 def _stack(arrays: Sequence[np.ndarray | None], what: str) -> Tensor | None:
-    present = [array for array in arrays if array is not None]
     if len({None if array is None else array.shape for array in arrays}) > 1:
         raise InputError(f"the frames of a batch must have {what} of one size")
-    return torch.from_numpy(np.stack(present) if len(present) > 1 else present[0][None]) if present else None
+    present = [array for array in arrays if array is not None]
+    if not present:
+        return None
+    # A single frame is not copied: a large photo would cost more time here than in the network.
+    return torch.from_numpy(present[0][None] if len(present) == 1 else np.stack(present))
+
+
+def _batch(frames: list[_Checked]) -> Batch:
+    images = _stack([frame.image for frame in frames], "photos")
+    assert images is not None
+    return Batch(
+        image=images.permute(0, 3, 1, 2),
+        depth=_stack([frame.depth for frame in frames], "depth"),
+        confidence=_stack([frame.confidence for frame in frames], "confidence"),
+        intrinsics=_stack([frame.intrinsics for frame in frames], "intrinsics"),
+    )
+
+
+def _report(frame: _Checked, result: Outputs, calibrated: bool) -> Report:
+    source = result.intrinsics_source if frame.intrinsics is None else "given"
+    if frame.depth is None:
+        return Report(False, source, calibrated=False, coverage=0, confident=0, fitted=False)
+    valid = frame.depth > 0
+    confident = valid & (frame.confidence == 2)
+    return Report(True, source, calibrated, float(valid.mean()), float(confident.mean()), result.fitted)
 
 
 @torch.no_grad()
 def infer_batch(
-    model: Model,
+    model: DepthModel,
     images: Sequence[ArrayLike],
     lidar_depths: Sequence[ArrayLike | None] | None,
     lidar_confs: Sequence[ArrayLike | None] | None = None,
@@ -87,36 +96,21 @@ def infer_batch(
     if unknown := sorted(set(outputs) - set(OUTPUTS)):
         raise InputError(f"there is no output {unknown[0]!r}; choose from {', '.join(OUTPUTS)}")
     frames = [
-        _prepare(image, depth, confidence, camera, isinstance(model, SmallModel), fill, calibration_lut)
+        _check(image, depth, confidence, camera, calibration_lut)
         for image, depth, confidence, camera in zip(images, *columns, strict=True)
     ]
-    photo, depth, confidence, camera = map(
-        _stack, zip(*frames, strict=True), ("photos", "depth", "confidence", "intrinsics")
-    )
-    assert photo is not None
-    photo = photo.permute(0, 3, 1, 2)
-    if isinstance(model, SmallModel):
-        assert depth is not None and confidence is not None and camera is not None
-        batch = run_small(model, photo, depth[:, None], confidence[:, None].float(), camera.float(), outputs)
-    else:
-        batch = model.infer(
-            photo.to(model.encoder.image_mean.device).float().div_(255),
-            depth,
-            confidence,
-            num_tokens=num_tokens,
-            refine_steps=refine_steps,
-            gauge_poly=gauge_poly,
-            intrinsics=camera,
-        )
-    batch = {name: batch[name] for name in OUTPUTS if name in batch and name in outputs}
-    predictions = [Prediction({name: value[number] for name, value in batch.items()}) for number in range(len(frames))]
-    for prediction, frame in zip(predictions, frames, strict=True):
-        prediction.report = frame.report
+    result = model.predict(_batch(frames), Options(refine_steps, num_tokens, gauge_poly, fill), outputs)
+    names = [name for name in OUTPUTS if name in outputs and name in result.tensors]
+    predictions = []
+    for number, frame in enumerate(frames):
+        prediction = Prediction({name: result.tensors[name][number] for name in names})
+        prediction.report = _report(frame, result, calibrated=calibration_lut is not None)
+        predictions.append(prediction)
     return predictions
 
 
 def infer(
-    model: Model,
+    model: DepthModel,
     image: ArrayLike,
     lidar_depth: ArrayLike | None,
     lidar_conf: ArrayLike | None = None,
@@ -142,7 +136,8 @@ def infer(
         gauge_poly: Degree of the surface that corrects tilt and bow; 0 for none.
         fill: Whether cells without a reading first take the nearest one.
         calibration_lut: The device's table, with lists `log_depth` and `log_ratio`.
-        intrinsics: [3, 3] in the photo's pixels. Without them, S assumes a typical phone's and the
+        intrinsics: (fx, fy, cx, cy) or a [3, 3] matrix, in the photo's pixels.
+            Without them, S assumes a typical phone's and the
             other models estimate them; `report.intrinsics_source` says which.
         outputs: The names to return, if the model has them. S saves the time of the others.
     """

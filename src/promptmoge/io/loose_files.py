@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from promptmoge.core import checks
-from promptmoge.core.camera import best_known
-from promptmoge.core.errors import InputError
-from promptmoge.core.frame import Frame
-from promptmoge.core.orientation import Orientation
+from promptmoge.geometry.camera import best_known
+from promptmoge.geometry.orientation import Orientation
 from promptmoge.io.maps import read_confidence, read_depth
 from promptmoge.io.photos import read_photo
+from promptmoge.types import checks
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Frame
 
 
 def _upright_intrinsics(intrinsics: np.ndarray, orientation: Orientation, size: tuple[int, ...]) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import IO
 import cv2
 import numpy as np
 
-from promptmoge.core import checks
-from promptmoge.core.errors import InputError
 from promptmoge.io.reading import Source, open_picture, read_all, reading
+from promptmoge.types import checks
+from promptmoge.types.exceptions import InputError
 
 _FARTHEST_MEDIAN = 15.0  # metres; phones reach 5, so beyond this the integers are unlikely to be millimetres
 

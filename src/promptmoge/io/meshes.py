@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from promptmoge.core.atomic import staged
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
+from promptmoge.extras import needs_extra
+from promptmoge.io.atomic import staged
 from promptmoge.io.reading import reading
+from promptmoge.types.exceptions import InputError
 
 with needs_extra("all"):
     import trimesh

@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import ExifTags
 
-from promptmoge.core.errors import InputError
-from promptmoge.core.frame import Photo
-from promptmoge.core.orientation import Orientation
+from promptmoge.geometry.orientation import Orientation
 from promptmoge.io.reading import Source, open_picture, reading
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Photo
 
 
 def read_photo(path: Source) -> Photo:

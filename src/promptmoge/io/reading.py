@@ -10,8 +10,8 @@ from zipfile import BadZipFile
 
 from PIL import Image
 
-from promptmoge.core.checks import MAX_PIXELS, check_size
-from promptmoge.core.errors import InputError
+from promptmoge.types.checks import MAX_PIXELS, check_size
+from promptmoge.types.exceptions import InputError
 
 MAX_FILE_BYTES = 2**28  # for a file that is read whole; an hour's poses take a quarter of this
 # Each decoder has its own habit.

@@ -11,15 +11,15 @@ import cv2
 import numpy as np
 import torch
 
-from promptmoge.core.atomic import staged
-from promptmoge.core.camera import pinhole, rescale
-from promptmoge.core.errors import InputError, refuse_newer
-from promptmoge.core.frame import Frame
-from promptmoge.core.geometry import on_surface
-from promptmoge.inference.prediction import Prediction
+from promptmoge.geometry.camera import pinhole, rescale
+from promptmoge.geometry.surfaces import on_surface
+from promptmoge.io.atomic import staged
 from promptmoge.io.preview import preview
 from promptmoge.io.reading import reading, reading_json
 from promptmoge.io.writers import millimetres, write_cloud, write_png
+from promptmoge.types.exceptions import InputError, refuse_newer
+from promptmoge.types.frame import Frame
+from promptmoge.types.prediction import Prediction
 
 FORMAT_VERSION = 1
 FILES = ("depth.npy", "depth_mm.png", "points.ply", "preview.png", "inputs.npz", "result.json")

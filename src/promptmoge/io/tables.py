@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from promptmoge.core.atomic import staged
-from promptmoge.core.calibration import ARKITSCENES_TABLE, CalibrationTable, calibrate
-from promptmoge.core.errors import refuse_newer
+from promptmoge.io.atomic import staged
 from promptmoge.io.reading import reading_json
+from promptmoge.types.calibration import ARKITSCENES_TABLE, CalibrationTable, calibrate
+from promptmoge.types.exceptions import refuse_newer
 
 FORMAT_VERSION = 1
 

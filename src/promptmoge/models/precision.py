@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import torch
 
-from promptmoge.core.errors import InputError
+from promptmoge.types.exceptions import InputError
 
 Precision = Literal["float32", "bfloat16"]
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.core.edges import dilate
+from promptmoge.geometry.edges import dilate
 from promptmoge.models.small import cues
 from promptmoge.models.small.blocks import Block, Conv
 

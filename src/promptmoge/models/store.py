@@ -11,12 +11,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from promptmoge.core.atomic import staged
-from promptmoge.core.errors import InputError, refuse_newer
+from promptmoge.io.atomic import staged
 from promptmoge.models.moge.config import MogeConfig
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.sensor import SensorConfig, SensorModel
-from promptmoge.models.small.network import SmallConfig, SmallModel
+from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import SmallConfig
+from promptmoge.types.exceptions import InputError, refuse_newer
 
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from promptmoge.core.errors import InputError
 from promptmoge.simulation.randomness import log_uniform, random_colour, smooth_noise
+from promptmoge.types.exceptions import InputError
 
 SIZE = 256
 LEVELS = 7

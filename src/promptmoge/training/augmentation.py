@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from promptmoge.core.camera import rescale
 from promptmoge.datasets.sample import Sample
+from promptmoge.geometry.camera import rescale
 from promptmoge.simulation.sensor import Grid, Reading
 
 

@@ -11,12 +11,11 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
-from promptmoge.core import edges
-from promptmoge.core.calibration import calibrate
-from promptmoge.core.camera import thin, typical_phone
-from promptmoge.core.prompt import nearest_fill, uncertainty
 from promptmoge.datasets.sample import Sample
+from promptmoge.geometry import edges
+from promptmoge.geometry.camera import subsample, typical_phone
 from promptmoge.io.photos import read_photo
+from promptmoge.models.attachment.prompt import nearest_fill, uncertainty
 from promptmoge.models.moge.network import token_grid
 from promptmoge.models.sensor import SensorModel
 from promptmoge.models.store import read_kind
@@ -26,6 +25,7 @@ from promptmoge.simulation.textures import find_photos
 from promptmoge.training import augmentation
 from promptmoge.training.mixture import Source, pool_for
 from promptmoge.training.recipes import OfMoge, OnFrames
+from promptmoge.types.calibration import calibrate
 
 _PATCHES = 16
 
@@ -117,7 +117,7 @@ class ExampleStream(Dataset[Examples]):
         else:
             reading = self._prompt(rng, sample, source.grid)
 
-        clean, confidence, truth = (torch.from_numpy(x)[None].float() for x in (*reading, thin(sample.truth, 3)))
+        clean, confidence, truth = (torch.from_numpy(x)[None].float() for x in (*reading, subsample(sample.truth, 3)))
         if not exact:  # a scan's edges lie several pixels from the photo's, and would teach blur
             truth = truth * ~edges.dilate(edges.jumps(truth[None]), 3)[0]
         noise = 0.15 * uncertainty(clean, confidence) * torch.from_numpy(rng.standard_normal(source.grid, np.float32))

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from promptmoge.core import edges
-from promptmoge.core.attachment import on_grid_of
-from promptmoge.core.camera import centred
-from promptmoge.core.edges import AXES, both, pool_known
-from promptmoge.core.fit import trimmed_fit
+from promptmoge.geometry import edges
+from promptmoge.geometry.camera import centred
+from promptmoge.geometry.edges import AXES, both, pool_known
+from promptmoge.models.attachment.attach import on_grid_of
+from promptmoge.models.attachment.fit import trimmed_fit
 
 _FOCAL = 1601.96 / 1920  # of the width: ARKitScenes' own, whatever the crop
 _FIDELITY_MARGIN, _FIDELITY_BLUR = 0.003, 8 / 256

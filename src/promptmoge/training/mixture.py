@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from promptmoge.core.errors import InputError
 from promptmoge.datasets.detect import open_datasets
 from promptmoge.datasets.rendered import rendered_rooms
 from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.types.exceptions import InputError
 
 _HELD_OUT = 10  # one room in this many
 _VIEWS = 8  # of each rendered room

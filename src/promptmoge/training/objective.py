@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.core import edges
-from promptmoge.core.attachment import fit_to_sensor, on_grid_of
-from promptmoge.core.fit import MIN_FIT_PIXELS
-from promptmoge.core.prompt import is_confident
+from promptmoge.geometry import edges
+from promptmoge.models.attachment.attach import fit_to_sensor, on_grid_of
+from promptmoge.models.attachment.fit import MIN_FIT_PIXELS
+from promptmoge.models.attachment.prompt import is_confident
 from promptmoge.training import losses
 from promptmoge.training.examples import Examples
 from promptmoge.training.recipes import OfMoge

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from promptmoge.core.errors import InputError
 from promptmoge.evaluation.pictures import error_panels
 from promptmoge.inference.loading import read_moge
 from promptmoge.models.moge.config import SOFT_FLOOR, PromptConfig, first_pyramid, sensor_error_head
@@ -23,13 +22,14 @@ from promptmoge.models.moge.sparse import SparseBlock
 from promptmoge.models.moge.vit import Block
 from promptmoge.models.precision import pick_precision
 from promptmoge.models.store import save_model
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import Examples, ExampleStream
 from promptmoge.training.losses import mean_over
 from promptmoge.training.objective import WEIGHTS, Maps, in_metres, objective
 from promptmoge.training.recipes import OfMoge, Paper
 from promptmoge.training.task import Task
-from promptmoge.training.team import Team
 from promptmoge.training.trainer import STAGES, claim, train
+from promptmoge.types.exceptions import InputError
 
 Rates = Iterable[tuple[Iterable[nn.Parameter], float]]
 
@@ -79,12 +79,18 @@ class OnExamples(Task):
     model: MogeModel
     refine_steps = 0
 
-    def __init__(self, model: MogeModel, recipe: OfMoge, team: Team, always_prompted: bool = False) -> None:
-        super().__init__(recipe, team)
+    def __init__(
+        self, model: MogeModel, recipe: OfMoge, distributed: DistributedContext, always_prompted: bool = False
+    ) -> None:
+        super().__init__(recipe, distributed)
         self.model, self.recipe, self.tokens = model.to(self.device).train(), recipe, model.usual_tokens(recipe.tokens)
         model.precision = pick_precision(recipe.precision, self.device)
-        self.batches = stream = ExampleStream(recipe, self.tokens, team.share(recipe.batch_size), always_prompted)
-        self.validation = [examples.to(self.device) for examples in stream.validation()] if team.leads else []
+        self.batches = stream = ExampleStream(
+            recipe, self.tokens, distributed.share(recipe.batch_size), always_prompted
+        )
+        self.validation = (
+            [examples.to(self.device) for examples in stream.validation()] if distributed.is_main_process else []
+        )
 
     def frozen(self, model: MogeModel) -> MogeModel:
         model.precision = self.model.precision
@@ -121,10 +127,10 @@ class PaperTask(OnExamples):
         rates: Rates,
         refine_steps: int,
         recipe: OfMoge,
-        team: Team,
+        distributed: DistributedContext,
         always_prompted: bool = False,
     ) -> None:
-        super().__init__(model, recipe, team, always_prompted)
+        super().__init__(model, recipe, distributed, always_prompted)
         self.teacher, self.refine_steps = self.frozen(teacher), refine_steps
         self.optimise_only(rates)
         for part in model.modules() if recipe.checkpointing else ():
@@ -143,7 +149,7 @@ class PaperTask(OnExamples):
         return totals
 
 
-def train_paper(start: MogeModel, recipe: Paper, team: Team, out: Path) -> MogeModel:
+def train_paper(start: MogeModel, recipe: Paper, distributed: DistributedContext, out: Path) -> MogeModel:
     """Writes the model to `out` after each stage. `start` is left as it was."""
     claim(out, "prompt")
     teacher = read_moge(recipe.teacher, recipe.base) if recipe.teacher else start
@@ -158,8 +164,8 @@ def train_paper(start: MogeModel, recipe: Paper, team: Team, out: Path) -> MogeM
         if steps:
             stage = replace(recipe, steps=steps, refiner_steps=0)
             # The refiner alone learns nothing from a sample that has no prompt.
-            task = PaperTask(model, teacher, rates, refine_steps, stage, team, always_prompted=name == "refiner")
+            task = PaperTask(model, teacher, rates, refine_steps, stage, distributed, always_prompted=name == "refiner")
             records[name] = train(task, stage, out / STAGES / name)
-            if team.leads:
+            if distributed.is_main_process:
                 save_model(out, model, {STAGES: records})
     return model

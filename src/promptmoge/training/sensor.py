@@ -12,18 +12,18 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
-from promptmoge.core.calibration import calibrate
-from promptmoge.core.errors import InputError
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.sensor import Answer, SensorConfig, SensorModel
 from promptmoge.models.store import save_model
 from promptmoge.simulation.learned import INTEGRATED_BEAMS, network_inputs
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import source_of
 from promptmoge.training.losses import mean_over
 from promptmoge.training.mixture import pool_for
 from promptmoge.training.recipes import Sensor
 from promptmoge.training.task import Task
-from promptmoge.training.team import Team
+from promptmoge.types.calibration import calibrate
+from promptmoge.types.exceptions import InputError
 
 _LAG = 2  # cells between the pairs whose likeness gives the noise's blur
 
@@ -81,10 +81,13 @@ def _likeness(field: Tensor, known: Tensor) -> float:
 class SensorTask(Task):
     model: SensorModel
 
-    def __init__(self, recipe: Sensor, team: Team) -> None:
-        super().__init__(recipe, team)
+    def __init__(self, recipe: Sensor, distributed: DistributedContext) -> None:
+        super().__init__(recipe, distributed)
         self.model = SensorModel(SensorConfig(recipe.form, recipe.width)).to(self.device)
-        self.batches, self.precision = Pairs(recipe, team.share(recipe.batch_size)), pick_precision(None, self.device)
+        self.batches, self.precision = (
+            Pairs(recipe, distributed.share(recipe.batch_size)),
+            pick_precision(None, self.device),
+        )
         self.validation = Pairs(recipe, range(recipe.validation_frames), held_out=True)[0]
         self.optimise_only([(self.model.parameters(), recipe.learning_rate)])
 

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.small.layers import Pass, compose
-from promptmoge.models.small.network import SmallConfig, SmallModel, can_split
+from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import SmallConfig, can_split
 from promptmoge.models.store import read_kind, read_record, save_model, small_from
 from promptmoge.simulation.textures import find_photos
-from promptmoge.training.recipes import Small
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.rendered import Batch, RenderedCrops
+from promptmoge.training.small_recipes import Small
 from promptmoge.training.task import Task
-from promptmoge.training.team import Team
 
 _EASY = 0.002  # floor under interpolation's error, or a bare wall would outweigh everything
 _SLOPE_WEIGHT = 0.7
@@ -49,11 +50,11 @@ class OnCrops(Task):
     model: SmallModel
     scale_error = 0.0
 
-    def __init__(self, recipe: Small, team: Team) -> None:
-        super().__init__(recipe, team)
-        self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, team.device)
+    def __init__(self, recipe: Small, distributed: DistributedContext) -> None:
+        super().__init__(recipe, distributed)
+        self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, distributed.device)
         self.photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
-        streams, share = max(recipe.workers, 1), team.share(size)
+        streams, share = max(recipe.workers, 1), distributed.share(size)
         self.batches = RenderedCrops(recipe.seed, size, recipe.cells, streams, self.photos, share, self.scale_error)
 
     def error(self, batch: Batch) -> tuple[Tensor, Pass]:
@@ -74,10 +75,12 @@ def without_heads(model: SmallModel) -> SmallModel:
 
 
 class SmallTask(OnCrops):
-    def __init__(self, recipe: Small, team: Team) -> None:
-        super().__init__(recipe, team)
+    def __init__(self, recipe: Small, distributed: DistributedContext) -> None:
+        super().__init__(recipe, distributed)
         unseen = RenderedCrops(UNSEEN, recipe.batch_size, recipe.cells, photos=self.photos)
-        self.validation = [unseen[8 * number] for number in range(recipe.validation_batches * team.leads)]
+        self.validation = [
+            unseen[8 * number] for number in range(recipe.validation_batches * distributed.is_main_process)
+        ]
         if recipe.start_from:  # its error heads would no longer fit
             self._adopt(without_heads(read_kind(recipe.start_from, SmallModel)))
         else:

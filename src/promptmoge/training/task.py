@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import Dataset
 
+from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.recipes import Recipe
-from promptmoge.training.team import Team
 
 
 class Task(ABC):
@@ -27,8 +27,8 @@ class Task(ABC):
     optimisers: Sequence[Optimizer]
     warm_up = 100
 
-    def __init__(self, recipe: Recipe, team: Team) -> None:
-        self.steps, self.team, self.device = recipe.steps, team, team.device
+    def __init__(self, recipe: Recipe, distributed: DistributedContext) -> None:
+        self.steps, self.distributed, self.device = recipe.steps, distributed, distributed.device
         torch.manual_seed(recipe.seed)
 
     def optimise_only(self, groups: Iterable[tuple[Iterable[nn.Parameter], float]]) -> None:

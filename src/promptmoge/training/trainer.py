@@ -13,11 +13,11 @@ from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from promptmoge.core.atomic import require_folder, staged
-from promptmoge.core.errors import InputError, refuse_newer
-from promptmoge.core.extras import needs_extra
+from promptmoge.extras import needs_extra
+from promptmoge.io.atomic import require_folder, staged
 from promptmoge.training.recipes import Recipe
 from promptmoge.training.task import Task
+from promptmoge.types.exceptions import InputError, refuse_newer
 
 CHECKPOINT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.pt"
@@ -59,7 +59,7 @@ def claim(out: Path, stage: str | None = None) -> None:
 
 class _Run:
     def __init__(self, task: Task, recipe: Recipe, out: Path) -> None:
-        self.task, self.out, self.team, self.skipped = task, out, task.team, 0
+        self.task, self.out, self.distributed, self.skipped = task, out, task.distributed, 0
         self.record: Record = {"recipe": _settings(recipe), "step": 0, "history": []}
         checkpoint = _read_checkpoint(path, self.record["recipe"]) if (path := out / CHECKPOINT_FILE).exists() else None
         states = task.resume(checkpoint["states"]) if checkpoint else []
@@ -70,7 +70,7 @@ class _Run:
             task.model.load_state_dict(self.frozen | states[0])
             for part, state in zip([*task.optimisers, *self.schedules], states[1:], strict=True):
                 part.load_state_dict(state)  # type: ignore[attr-defined]
-        self.team.average([shared_step := torch.tensor(float(self.record["step"]), device=task.device)])
+        self.distributed.average([shared_step := torch.tensor(float(self.record["step"]), device=task.device)])
         if abs(shared_step - self.record["step"]) > 0.1:
             raise InputError(f"{out}: the machines see different checkpoints; the folder must be shared by all")
         # A sample may leave a part unused. A zero gradient, unlike none, is the same for any number of processes.
@@ -83,7 +83,7 @@ class _Run:
         values = torch.stack(list(terms.values()))
         values.sum().backward()
         gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
-        self.team.average([*gradients, values := values.detach().clone()])
+        self.distributed.average([*gradients, values := values.detach().clone()])
         wild = not torch.nn.utils.clip_grad_norm_(self.trained, 1.0, foreach=True) < _WILD_GRADIENT
         self.skipped = self.skipped + 1 if wild else 0
         if self.skipped == _MOST_SKIPPED:
@@ -116,7 +116,7 @@ def _board(out: Path, step: int) -> Any:
 def train(task: Task, recipe: Recipe, out: Path) -> Record:
     """Trains into the folder `out`, going on from its checkpoint if it has one. Returns the recipe and validations."""
     claim(out)
-    run, leads, recent = _Run(task, recipe, out), task.team.leads, defaultdict[str, list[float]](list)
+    run, leads, recent = _Run(task, recipe, out), task.distributed.is_main_process, defaultdict[str, list[float]](list)
     done, history = run.record["step"], run.record["history"]
     board = _board(out, done) if recipe.tensorboard and leads and done < recipe.steps else None
     steps = range(done, recipe.steps)

@@ -8,17 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from promptmoge.core.camera import rescale, thin
-from promptmoge.core.capture import Capture
-from promptmoge.core.frame import Frame
-from promptmoge.core.poses import transform
+from promptmoge.geometry.camera import rescale, subsample
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.geometry.poses import transform
 from promptmoge.inference.frames import infer_frame
-from promptmoge.inference.loading import Model
-from promptmoge.inference.prediction import MAPS
 from promptmoge.io.meshes import read_mesh
 from promptmoge.io.preview import colourise
 from promptmoge.io.results import camera_of, read_result
-from promptmoge.room.depth_map import DepthMap
+from promptmoge.models.contract import DepthModel
+from promptmoge.types.capture import Capture
+from promptmoge.types.frame import Frame
+from promptmoge.types.prediction import MAPS
 
 _SHOWN_SIDE = 960
 _DOUBT_COLOURS = np.array([(220, 50, 47), (240, 190, 40), (60, 170, 110)], np.uint8)  # unsure, doubtful, sure
@@ -74,7 +74,7 @@ def _layer(
 def _shown(frame: Frame, depth: np.ndarray, camera: np.ndarray, uncertainty: np.ndarray | None) -> Shown:
     """In the frame's own camera axes, so that stepping through frames needs no poses."""
     result = (whole := DepthMap(depth, camera, np.eye(4))).reduced(_SHOWN_SIDE)
-    uncertainty = None if uncertainty is None else thin(uncertainty, whole.stride_for(_SHOWN_SIDE))
+    uncertainty = None if uncertainty is None else subsample(uncertainty, whole.stride_for(_SHOWN_SIDE))
     near, middle, far = np.quantile(result.depth[result.depth > 0], (0.02, 0.5, 0.98))
     layers = {"Result": _layer(result, frame, np.array([near, far]), keep_streaks=False, uncertainty=uncertainty)}
     if frame.depth is not None:
@@ -91,7 +91,7 @@ def of_result(folder: Path) -> Content:
     return Content(1, lambda _: shown)
 
 
-def of_capture(model: Model, capture: Capture) -> Content:
+def of_capture(model: DepthModel, capture: Capture) -> Content:
     @lru_cache(8)
     def load(number: int) -> Shown:
         prediction = infer_frame(model, frame := capture[number], calibration_lut=capture.calibration, outputs=MAPS)

@@ -4,9 +4,9 @@ import threading
 
 import numpy as np
 
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
+from promptmoge.extras import needs_extra
 from promptmoge.io.meshes import trimesh, with_linear_colours
+from promptmoge.types.exceptions import InputError
 from promptmoge.viewer.content import Content, Layer
 from promptmoge.viewer.picking import distance_bound, pick
 

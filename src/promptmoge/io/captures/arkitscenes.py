@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from promptmoge.core.calibration import ARKITSCENES_TABLE
-from promptmoge.core.camera import pinhole
-from promptmoge.core.capture import Z_UP, Capture, Record
-from promptmoge.core.poses import pose_at, rigid
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.poses import pose_at, rigid
 from promptmoge.io.captures import streams
+from promptmoge.io.captures.archive import File, Folder, beside
 from promptmoge.io.captures.text import read_keyed, read_matrix
-from promptmoge.io.captures.tree import File, Folder, beside
 from promptmoge.io.maps import read_depth
+from promptmoge.types.calibration import ARKITSCENES_TABLE
+from promptmoge.types.capture import Z_UP, Capture, Record
 
 _STAMP = r".*_(\d+\.\d{3})"
 _PHOTO_ASSETS = ("wide", "color", "vga_wide", "lowres_wide")  # one camera, largest first

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from promptmoge.core.capture import Capture, Record
-from promptmoge.core.checks import check_pose
-from promptmoge.core.errors import InputError, refuse_newer
-from promptmoge.core.poses import pose_at
+from promptmoge.geometry.poses import pose_at
 from promptmoge.io.captures.text import quaternion_pose, read_matrix
 from promptmoge.io.reading import Source, reading_json
+from promptmoge.types.capture import Capture, Record
+from promptmoge.types.checks import check_pose
+from promptmoge.types.exceptions import InputError, refuse_newer
 
 FORMAT_VERSION = 1
 CAMERAS_FILE = "cameras.json"

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core.capture import Capture, Record
-from promptmoge.core.checks import check_depth
-from promptmoge.core.errors import InputError
 from promptmoge.io.captures import streams
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.reading import read_all, reading, reading_json
+from promptmoge.types.capture import Capture, Record
+from promptmoge.types.checks import check_depth
+from promptmoge.types.exceptions import InputError
 
 _DEPTH = "lidar_depth.bin"
 

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from promptmoge.core.capture import Capture
-from promptmoge.core.checks import LIDAR_APPS
-from promptmoge.core.errors import InputError
 from promptmoge.io.captures import (
     arkitscenes,
     demo_app,
@@ -18,8 +15,11 @@ from promptmoge.io.captures import (
     scannetpp,
     stray,
 )
+from promptmoge.io.captures.archive import Folder, open_tree, unzip
 from promptmoge.io.captures.cameras import with_cameras, with_trajectory
-from promptmoge.io.captures.tree import Folder, open_tree, unzip
+from promptmoge.types.capture import Capture
+from promptmoge.types.checks import LIDAR_APPS
+from promptmoge.types.exceptions import InputError
 
 # nerfstudio comes late, because tools add a transforms.json to other apps' folders.
 _READERS = (stray, record3d, polycam, scanner_app, arkitscenes, scannetpp, demo_app, nerfstudio)

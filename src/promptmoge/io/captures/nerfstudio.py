@@ -8,16 +8,16 @@ from typing import Any
 import cv2
 import numpy as np
 
-from promptmoge.core.camera import pinhole, rescale
-from promptmoge.core.capture import Z_UP, Capture, Record
-from promptmoge.core.checks import LIDAR_APPS, check_pose
-from promptmoge.core.errors import InputError
-from promptmoge.core.frame import Photo
-from promptmoge.core.poses import FLIP_YZ
+from promptmoge.geometry.camera import pinhole, rescale
+from promptmoge.geometry.poses import FLIP_YZ
 from promptmoge.io.captures import streams
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.maps import read_depth
 from promptmoge.io.reading import reading_json
+from promptmoge.types.capture import Z_UP, Capture, Record
+from promptmoge.types.checks import LIDAR_APPS, check_pose
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Photo
 
 _PINHOLE_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
 Undistort = Callable[[np.ndarray], np.ndarray]

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core.capture import Capture, Record
-from promptmoge.core.errors import InputError
 from promptmoge.io.captures import streams
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.captures.cameras import CAMERAS_FILE, with_cameras, with_trajectory
 from promptmoge.io.captures.text import read_matrix
-from promptmoge.io.captures.tree import File, Folder
 from promptmoge.io.maps import read_depth
 from promptmoge.io.reading import reading_json
+from promptmoge.types.capture import Capture, Record
+from promptmoge.types.exceptions import InputError
 
 # In order of precedence: "depth_confidence" is confidence, and "depth_gt" is truth.
 _ROLES = {

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core.camera import pinhole
-from promptmoge.core.capture import Y_UP, Capture, Record
-from promptmoge.core.checks import check_pose
-from promptmoge.core.poses import FLIP_YZ
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.poses import FLIP_YZ
 from promptmoge.io.captures import streams
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.maps import read_depth
 from promptmoge.io.reading import reading_json
+from promptmoge.types.capture import Y_UP, Capture, Record
+from promptmoge.types.checks import check_pose
 
 
 def recognise(folder: Folder) -> bool:

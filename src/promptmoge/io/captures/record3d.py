@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core import checks
-from promptmoge.core.camera import pinhole
-from promptmoge.core.capture import Y_UP, Capture, Record
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.poses import FLIP_YZ
+from promptmoge.extras import needs_extra
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.poses import FLIP_YZ
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.captures.streams import PHOTOS, numbered, photo_loader, skipped
 from promptmoge.io.captures.text import quaternion_pose
-from promptmoge.io.captures.tree import File, Folder
 from promptmoge.io.maps import read_depth
 from promptmoge.io.reading import read_all, reading, reading_json
+from promptmoge.types import checks
+from promptmoge.types.capture import Y_UP, Capture, Record
+from promptmoge.types.exceptions import InputError
 
 _MOST_PACKED_BYTES = 2**24
 

@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge.core.capture import Y_UP, Z_UP, Capture, Record
-from promptmoge.core.checks import check_depth, check_pose
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.frame import Photo
+from promptmoge.extras import needs_extra
 from promptmoge.io.captures import streams
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.maps import read_depth
 from promptmoge.io.reading import reading_json
+from promptmoge.types.capture import Y_UP, Z_UP, Capture, Record
+from promptmoge.types.checks import check_depth, check_pose
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Photo
 
 _GRID, _CELLS = (192, 256), 192 * 256
 _CAMERAS = "pose_intrinsic_imu.json"

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from promptmoge.core.camera import pinhole
-from promptmoge.core.capture import Y_UP, Capture, Record
-from promptmoge.core.errors import InputError
+from promptmoge.geometry.camera import pinhole
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.captures.streams import MAPS, confidence_loader, numbered, skipped
 from promptmoge.io.captures.text import quaternion_pose, read_columns, read_matrix
-from promptmoge.io.captures.tree import File, Folder
 from promptmoge.io.maps import read_depth
+from promptmoge.types.capture import Y_UP, Capture, Record
+from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
     from promptmoge.io.captures.video import Video

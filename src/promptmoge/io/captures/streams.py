@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from promptmoge.core.errors import InputError
-from promptmoge.core.frame import Photo
-from promptmoge.io.captures.tree import File, Folder
+from promptmoge.io.captures.archive import File, Folder
 from promptmoge.io.maps import read_confidence
 from promptmoge.io.photos import read_photo
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Photo
 
 PHOTOS = r"\.(?:jpe?g|png|heic|heif|webp)"
 MAPS = r"\.(?:png|npy|exr|tiff?)"

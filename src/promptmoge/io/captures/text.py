@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from promptmoge.core.errors import InputError
-from promptmoge.core.poses import rigid
+from promptmoge.geometry.poses import rigid
 from promptmoge.io.reading import Source, read_all, reading
+from promptmoge.types.exceptions import InputError
 
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #VALUE!
 Row = tuple[int, list[str]]  # the line's number, and its cells

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from promptmoge.core.checks import check_size
-from promptmoge.core.errors import InputError
-from promptmoge.core.extras import needs_extra
-from promptmoge.core.frame import Photo
-from promptmoge.io.captures.tree import File
+from promptmoge.extras import needs_extra
+from promptmoge.io.captures.archive import File
+from promptmoge.types.checks import check_size
+from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Photo
 
 with needs_extra("captures"):
     import av

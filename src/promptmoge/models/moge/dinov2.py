@@ -5,8 +5,8 @@ import re
 import torch
 from safetensors.torch import load_file
 
-from promptmoge.core.errors import CheckpointError
 from promptmoge.models.moge.vit import VisionTransformer
+from promptmoge.types.exceptions import CheckpointError
 
 _REPOSITORY = "facebook/dinov2-small"
 _RENAMES = (

@@ -1,23 +1,57 @@
 """From the network's scale-free maps to a camera and geometry in metres, at the image's size."""
 
 import math
-from typing import Literal
+from collections.abc import Collection
+from typing import Literal, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.core.attachment import attach
-from promptmoge.core.errors import InputError
-from promptmoge.core.focal import recover_camera
-from promptmoge.core.geometry import unit_normals, unproject
+from promptmoge.geometry.surfaces import unit_normals, unproject
+from promptmoge.models.attachment.attach import attach
+from promptmoge.models.attachment.prompt import nearest_fill
+from promptmoge.models.contract import Batch, DepthModel, Options, Outputs
+from promptmoge.models.moge.focal import recover_camera
 from promptmoge.models.moge.network import MogeNetwork
-from promptmoge.models.precision import exact_convolutions
+from promptmoge.models.precision import Precision, exact_convolutions
+from promptmoge.types.exceptions import InputError
 
 _MOST_TOKENS = 10_000  # the published range ends at 3,600
 
 
-class MogeModel(MogeNetwork):
+def _filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+    """`nearest_fill` on each frame of two [B, 1, h, w] maps."""
+    frames = [nearest_fill(*maps) for maps in zip(depth[:, 0].numpy(), confidence[:, 0].numpy(), strict=True)]
+    depths, confidences = zip(*frames, strict=True)
+    return torch.from_numpy(np.stack(depths))[:, None], torch.from_numpy(np.stack(confidences))[:, None]
+
+
+class MogeModel(MogeNetwork, DepthModel):
+    def for_inference(self, device: torch.device, precision: Precision, cuda_kernels: bool = False) -> Self:
+        from promptmoge.models.moge.fast import (
+            accelerate,  # on demand: only this path uses PyTorch's private operations
+        )
+
+        accelerate(self, device, precision, cuda_kernels)
+        return self
+
+    def predict(self, batch: Batch, options: Options, wanted: Collection[str]) -> Outputs:
+        depth, confidence = batch.depth, batch.confidence
+        if depth is not None and confidence is not None and options.fill:
+            depth, confidence = _filled(depth, confidence)
+        tensors = self.infer(
+            batch.image.to(self.encoder.image_mean.device).float().div_(255),
+            depth,
+            confidence,
+            num_tokens=options.num_tokens,
+            refine_steps=options.refine_steps,
+            gauge_poly=options.gauge_poly,
+            intrinsics=batch.intrinsics,
+        )
+        return Outputs(tensors, "estimated", fitted=depth is not None)
+
     @torch.no_grad()
     def infer(
         self,

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.core.image_plane import image_plane
-from promptmoge.core.prompt import prompt_channels
+from promptmoge.models.attachment.prompt import prompt_channels
 from promptmoge.models.moge.config import MogeConfig
+from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.ladder import Ladder
 from promptmoge.models.moge.pyramid import PromptPyramid
 from promptmoge.models.moge.refiner import Refiner, sensor_channels

@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.core.errors import CheckpointError
 from promptmoge.models.moge.config import (
     SOFT_FLOOR,
     EncoderConfig,
@@ -21,6 +20,7 @@ from promptmoge.models.moge.config import (
     sensor_error_head,
 )
 from promptmoge.models.moge.model import MogeModel
+from promptmoge.types.exceptions import CheckpointError
 
 _BACKBONES = {"dinov2_vits14": (384, 12), "dinov2_vitb14": (768, 12), "dinov2_vitl14": (1024, 24)}
 _UNRELEASED_OPTIONS = ("output_gate", "anchor", "metric_calib", "err_head", "lora_rank", "mono_prompt", "conf_phase")

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.core.fit import trimmed_fit
-from promptmoge.core.prompt import has_reading, is_confident
+from promptmoge.models.attachment.fit import trimmed_fit
+from promptmoge.models.attachment.prompt import has_reading, is_confident
 from promptmoge.models.moge.config import RefinerConfig
 from promptmoge.models.moge.sparse import SparseBlock, Stage, VoxelLayer
 from promptmoge.models.moge.voxels import Voxels, pool

@@ -11,13 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.models.precision import Precision
 from promptmoge.models.small import cues, fill, registration
 from promptmoge.models.small.blocks import Block, Conv, planes, stack
-from promptmoge.models.small.errors import ErrorHeads
+from promptmoge.models.small.boundary_head import Evidence, Outliner
 from promptmoge.models.small.layers import Layers, Pass, compose
-from promptmoge.models.small.outliner import Evidence, Outliner
 from promptmoge.models.small.resampling import double, halve
+from promptmoge.models.small.uncertainty import ErrorHeads
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of the sensor's grid
 _PHONE_CELLS = 256 * 192
@@ -53,9 +52,7 @@ class Up(nn.Module):
         return self.block(self.depth_in(depth_cues).add_(skip).add_(enlarged))
 
 
-class SmallModel(nn.Module):
-    precision: Precision = "float32"  # what `infer` runs the convolutions in
-
+class SmallNetwork(nn.Module):
     def __init__(self, config: SmallConfig) -> None:
         super().__init__()
         self.config = config

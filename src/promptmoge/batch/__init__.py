@@ -1,0 +1,1 @@
+"""Depth for whole scans as folders of files, here or on Ray."""

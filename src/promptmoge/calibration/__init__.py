@@ -1,0 +1,1 @@
+"""Fits a device's table of range bias."""

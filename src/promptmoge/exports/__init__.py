@@ -1,0 +1,1 @@
+"""Folders for splatting and NeRF trainers."""

@@ -1,0 +1,1 @@
+"""Cameras, poses, points and normals."""

@@ -1,0 +1,50 @@
+"""The eight ways to store a picture, applied alike to maps and to their camera."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from promptmoge.geometry.camera import pinhole
+
+
+class Orientation(NamedTuple):
+    """What turns a stored picture upright: an optional transpose, then optional flips."""
+
+    transpose: bool = False
+    flip_rows: bool = False
+    flip_columns: bool = False
+
+    @staticmethod
+    def from_exif(tag: int) -> "Orientation":
+        return Orientation(tag in (5, 6, 7, 8), tag in (3, 4, 7, 8), tag in (2, 3, 6, 7))
+
+    @staticmethod
+    def from_sky(sky: np.ndarray) -> "Orientation":
+        """The quarter turn that puts `sky`, a unit vector in the camera's axes, at the top."""
+        x, y = sky[:2]
+        if max(abs(x), abs(y)) < 0.2:  # looking at the floor or the ceiling, where no way is up
+            return Orientation()
+        return Orientation.from_exif((1, 6, 8, 3)[np.argmax([-y, -x, x, y])])
+
+    def inverse(self) -> "Orientation":
+        return Orientation(True, self.flip_columns, self.flip_rows) if self.transpose else self
+
+    def size(self, size: tuple[int, ...]) -> tuple[int, int]:
+        return (size[1], size[0]) if self.transpose else (size[0], size[1])
+
+    def map(self, array: np.ndarray) -> np.ndarray:
+        """Turns [H, W, ...]."""
+        array = array.swapaxes(0, 1) if self.transpose else array
+        return np.ascontiguousarray(array[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1])
+
+    def intrinsics(self, intrinsics: np.ndarray, stored_size: tuple[int, ...]) -> np.ndarray:
+        (fx, _, cx), (_, fy, cy) = intrinsics[:2]
+        if self.transpose:
+            fx, fy, cx, cy = fy, fx, cy, cx
+        height, width = self.size(stored_size)
+        return pinhole(fx, fy, width - cx if self.flip_columns else cx, height - cy if self.flip_rows else cy)
+
+    def pose(self, pose: np.ndarray) -> np.ndarray:
+        """The turned camera's pose."""
+        signs = (-1 if self.flip_columns else 1, -1 if self.flip_rows else 1, 1, 1)
+        return pose[:, [1, 0, 2, 3] if self.transpose else [0, 1, 2, 3]] * signs

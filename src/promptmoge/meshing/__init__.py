@@ -1,0 +1,1 @@
+"""From posed depth to a triangle mesh."""

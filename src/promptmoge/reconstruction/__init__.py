@@ -1,0 +1,1 @@
+"""The one pipeline from a capture to posed depth."""

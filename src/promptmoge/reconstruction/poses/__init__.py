@@ -1,0 +1,1 @@
+"""Checks, mends and refines a scan's camera poses."""

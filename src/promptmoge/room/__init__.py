@@ -1,1 +1,0 @@
-"""Whole scans: agreement between frames, pose refinement, fusion, export and calibration."""
