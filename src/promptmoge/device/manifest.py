@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from promptmoge import migrations
 from promptmoge.geometry.camera import typical_phone
 from promptmoge.simulation import scenes, sensor
 from promptmoge.simulation.render import best_view
 from promptmoge.types.exceptions import InputError
 
-FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 Size = tuple[int, int]  # height, width
 
@@ -53,12 +53,12 @@ def write_manifest(
     for name, array in arrays.items():
         array.astype(array.dtype.newbyteorder("<")).tofile(folder / f"selftest/{name}.bin")
     manifest = {
-        "format_version": FORMAT_VERSION,
         "photo": frame.image.shape[:2],
         "sensor": frame.lidar_depth.shape,
         "output": expected.shape,
         "self_test": {name: f"selftest/{name}.bin" for name in arrays} | {"tolerance": tolerance},
         **entries,
     }
+    manifest = migrations.DEVICE_MANIFEST.stamp(manifest)
     (folder / MANIFEST_FILE).write_text(json.dumps(manifest) + "\n")
     return manifest

@@ -11,15 +11,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from promptmoge import migrations
 from promptmoge.io.atomic import staged
 from promptmoge.models.moge.config import MogeConfig
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.sensor import SensorConfig, SensorModel
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import SmallConfig
-from promptmoge.types.exceptions import InputError, refuse_newer
+from promptmoge.types.exceptions import InputError
 
-FORMAT_VERSION = 2
 WEIGHTS_FILE = "model.safetensors"
 RECIPE_FILE = "recipe.json"
 Stored = SmallModel | MogeModel | SensorModel
@@ -32,15 +32,15 @@ def save_model(folder: Path, model: Stored, recipe: dict[str, Any]) -> None:
     # For S, float16 halves the file and is finer than the bfloat16 that the weights were trained in.
     dtype = torch.float16 if kind == "small" else None
     tensors = {name: tensor.to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
-    description = {"format_version": FORMAT_VERSION, "kind": kind, "config": asdict(model.config)}
+    description = migrations.MODEL.stamp({"kind": kind, "config": asdict(model.config)})
     with staged(folder) as scratch:
         (scratch / RECIPE_FILE).write_text(json.dumps(recipe, indent=2) + "\n")
         save_file(tensors, scratch / WEIGHTS_FILE, {"promptmoge": json.dumps(description)})
         shutil.copymode(scratch / RECIPE_FILE, scratch / WEIGHTS_FILE)  # safetensors would keep it from other users
 
 
-def _build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
-    kind, config = description["kind"], description["config"]
+def _build(content: dict[str, Any]) -> Stored:
+    kind, config, tensors = content["kind"], content["config"], content["tensors"]
     if kind == "small":
         return small_from(
             {name: tensor.float() for name, tensor in tensors.items()},
@@ -59,8 +59,8 @@ def read_model(path: Path) -> Stored:
     try:
         with safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})["promptmoge"])
-            refuse_newer(description["format_version"], FORMAT_VERSION, path)
-            return _build(description, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return _build(migrations.MODEL.upgrade(description | {"tensors": tensors}, path))
     except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{path}: not a model saved by promptmoge ({str(error).splitlines()[0]})") from error
 

@@ -13,13 +13,13 @@ from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from promptmoge import migrations
 from promptmoge.extras import needs_extra
 from promptmoge.io.atomic import require_folder, staged
 from promptmoge.training.recipes import Recipe
 from promptmoge.training.task import Task
-from promptmoge.types.exceptions import InputError, refuse_newer
+from promptmoge.types.exceptions import InputError
 
-CHECKPOINT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.pt"
 STAGES = "stages"  # in a model folder: a folder with a checkpoint for each stage of a longer recipe
 _FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing")
@@ -36,11 +36,12 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
 def _read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, "cpu", weights_only=True)
-        version, stored = checkpoint["format_version"], checkpoint["recipe"]
     except Exception as error:  # torch.load has no error type of its own
         raise InputError(f"{path}: not a readable training checkpoint") from error
-    refuse_newer(version, CHECKPOINT_VERSION, path)
-    for name, value in stored.items():
+    checkpoint = migrations.CHECKPOINT.upgrade(checkpoint, path)
+    if not {"recipe", "step", "history", "states"} <= checkpoint.keys():
+        raise InputError(f"{path}: not a readable training checkpoint")
+    for name, value in checkpoint["recipe"].items():
         if name not in _FREE_TO_CHANGE and settings.get(name) != value:
             raise InputError(f"{path}: that run has {name} = {value}; repeat its options, or choose another folder")
     return checkpoint
@@ -101,9 +102,7 @@ class _Run:
         parts: list[Any] = [*self.task.optimisers, *self.schedules]
         states = [weights, *(part.state_dict() for part in parts)]
         with staged(self.out) as scratch:
-            torch.save(
-                {"format_version": CHECKPOINT_VERSION, **self.record, "states": states}, scratch / CHECKPOINT_FILE
-            )
+            torch.save(migrations.CHECKPOINT.stamp({**self.record, "states": states}), scratch / CHECKPOINT_FILE)
         self.task.export(self.out, self.record)
 
 
