@@ -5,13 +5,14 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Literal, Protocol
+from typing import IO, Any
 from zipfile import BadZipFile
 
 from PIL import Image
 
 from promptmoge.types.checks import MAX_PIXELS, check_size
 from promptmoge.types.exceptions import InputError
+from promptmoge.types.source import Source
 
 MAX_FILE_BYTES = 2**28  # for a file that is read whole; an hour's poses take a quarter of this
 # Each decoder has its own habit.
@@ -27,14 +28,6 @@ _DECODER_ERRORS = (
     BadZipFile,
     zlib.error,
 )
-
-
-class Source(Protocol):
-    """A path, or a file inside a zip. Its `str` names it in errors."""
-
-    def __hash__(self) -> int: ...
-
-    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 
 @contextmanager

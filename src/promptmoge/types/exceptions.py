@@ -1,4 +1,4 @@
-"""The errors for input that cannot be used."""
+"""The errors that are the user's to mend."""
 
 
 class InputError(ValueError):
@@ -11,6 +11,17 @@ class FitError(InputError):
 
 class CheckpointError(InputError, RuntimeError):
     """Weights that cannot be had or do not fit. Also a `RuntimeError`, which is what the published package raises."""
+
+
+class OutputError(InputError):
+    """The place named for the output cannot be used: it is taken, in use by another run, or not writable."""
+
+
+class WriteError(OSError):
+    """The disk filled up, or a file outgrew its limit. `filename` is the folder that was being written."""
+
+    def __str__(self) -> str:
+        return f"{self.filename}: cannot write there: {self.strerror}"
 
 
 def refuse_newer(stored: int, known: int, path: object = None) -> None:

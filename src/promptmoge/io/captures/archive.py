@@ -19,7 +19,7 @@ _MAX_SPOOLED_BYTES, _MAX_EXPANSION = 2**36, 200
 _ZIP_SUFFIXES = (".zip", ".r3d")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class File:
     container: "Folder"
     name: str
