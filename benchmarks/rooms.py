@@ -8,15 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from promptmoge import load_model
+from promptmoge import load_model, reconstruct
 from promptmoge.evaluation.reconstruction import closest, f_score
 from promptmoge.geometry.camera import typical_phone
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import transform
-from promptmoge.meshing.fusion import fuse
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import SmallConfig
-from promptmoge.reconstruction.pipeline import process
 from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render
@@ -54,12 +52,12 @@ def measure_room(seed: int) -> list[float]:
 
     missed = []
     for model in (SmallModel(SmallConfig()), load_model()):  # untrained, S interpolates the sensor
-        mesh = fuse(model, scan_of(frames, poses), print, refine=False).mesh
+        mesh = reconstruct(scan_of(frames, poses), model, refine=False).mesh()
         accuracy, _ = closest(mesh.vertices, (scene.mesh.vertices, scene.mesh.faces))
         missed.append(1 - f_score(accuracy, closest(seen, (mesh.vertices, mesh.faces))[0], THRESHOLD))
 
     drifted = walks.drift(rng, poses, degrees=3, metres=0.1)
-    refined = process(load_model(), scan_of(frames, drifted), lambda _: None, print).poses
+    refined = reconstruct(scan_of(frames, drifted)).poses
     errors = [
         [np.linalg.norm((p - poses[int(n)])[:3, 3]) for p in (drifted[int(n)], pose)] for n, pose in refined.items()
     ]

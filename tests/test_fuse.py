@@ -83,7 +83,7 @@ def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_pat
     apps.arkitscenes(tmp_path / "scan", tour[:12])
     trajectory = tmp_path / "scan/lowres_wide.traj"
     trajectory.write_text("\n".join(trajectory.read_text().splitlines()[:2]))
-    assert "10 of 12 frames have no pose" in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
+    assert "Left out 10 frames" in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
     trajectory.unlink()
     assert "Wrote depth" in run(capsys, "infer", tmp_path / "scan", "--out", tmp_path / "out")
     with pytest.raises(SystemExit, match=r"lowres_wide\.traj is missing"):

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from promptmoge.cli.infer import refuse_to_overwrite
+from promptmoge.cli.frame import refuse_to_overwrite
 from promptmoge.cli.main import short_errors
 
 _FILES = ("depth.npy", "depth_mm.png", "points.ply")

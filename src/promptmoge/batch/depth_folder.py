@@ -20,8 +20,11 @@ from promptmoge.io.reading import reading_json
 from promptmoge.io.results import camera_of, write_points
 from promptmoge.io.writers import millimetres, normal_colours, write_png
 from promptmoge.models.contract import DepthModel
-from promptmoge.reconstruction.consistency import AgreementMeter
-from promptmoge.reconstruction.frames import Warn, in_background, keyframes, predictions
+from promptmoge.reconstruction.consistency import measure_agreement
+from promptmoge.reconstruction.keyframes import select_frames
+from promptmoge.reconstruction.options import ScanOptions
+from promptmoge.reconstruction.predictions import predict_frames
+from promptmoge.reconstruction.report import ScanReport
 from promptmoge.types.capture import Capture
 from promptmoge.types.exceptions import InputError, refuse_newer
 from promptmoge.types.frame import Frame
@@ -104,18 +107,13 @@ def _write_run(folder: Path, run: dict[str, Any]) -> None:
         (scratch / RUN_FILE).write_text(json.dumps({"format_version": FORMAT_VERSION, **run}, indent=2) + "\n")
 
 
-def sweep(
-    model: DepthModel,
-    capture: Capture,
-    folder: Path,
-    every_frame: bool,
-    extras: Collection[str],
-    options: Mapping[str, Any],
-    warn: Warn,
+def write_depth_folder(
+    model: DepthModel, capture: Capture, folder: Path, extras: Collection[str], options: ScanOptions
 ) -> list[str]:
     """Writes the frames that the folder lacks, then its cameras. Returns a summary for the user."""
-    records, kinds = capture.photo_records if every_frame else keyframes(capture.photo_records), {"depth", *extras}
-    run: dict[str, Any] = {"identity": _identity(model, capture, options), "app": capture.app}
+    records, kinds = select_frames(capture, capture.photo_records, options), {"depth", *extras}
+    settings = {name: value for name, value in asdict(options.model).items() if name != "fill"}
+    run: dict[str, Any] = {"identity": _identity(model, capture, settings), "app": capture.app}
     _claim(folder, run["identity"])
     done = {name: e for name, e in _read_journal(folder).items() if all(_path(folder, k, name).exists() for k in kinds)}
     todo, thumbnails = [record for record in records if record.name not in done], dict[str, DepthMap | None]()
@@ -128,12 +126,13 @@ def sweep(
             _write_run(folder, run)
         done[frame.name], thumbnails[frame.name] = _write_frame(folder, frame, prediction, kinds)
 
-    in_background(write, predictions(model, capture, todo, {**options, "outputs": outputs}, warn))
+    report = ScanReport.begin(capture)
+    predict_frames(model, capture, todo, outputs, options, report, write)
     written = [record for record in capture.photo_records if record.name in done]
     if not written:
         raise InputError(f"{capture.source}: none of its frames could be used")
 
-    meter, cameras = AgreementMeter(), []
+    posed, cameras = {}, []
     for record in written:
         cameras.append(done[record.name] | {"pose": None if record.pose is None else record.pose.tolist()})
         if record.pose is not None:
@@ -141,14 +140,10 @@ def sweep(
                 thumbnail = _thumbnail(
                     np.asarray(Image.open(_path(folder, "depth", record.name))), cameras[-1], record.pose
                 )
-            meter.add(record.name, thumbnail)
-    agreement, failed = meter.result(), [record.name for record in records if record.name not in done]
+            posed[record.name] = thumbnail
+    report.used, report.agreement = [record.name for record in written], measure_agreement(posed)
     with staged(folder) as scratch:
         write_cameras(scratch / CAMERAS_FILE, cameras, capture.up if capture.levelled else None)
-    _write_run(folder, run | {"frames": len(written), "skipped": failed, "agreement": agreement._asdict()})
-    remarks = {"were already there": len(records) - len(todo), "could not be used": len(failed)}
-    counts = "".join(f"; {count} {remark}" for remark, count in remarks.items() if count)
-    return [
-        f"Wrote depth for {len(written)} of {len(capture)} frames, and {CAMERAS_FILE}, to {folder}{counts}",
-        agreement.describe(),
-    ]
+    _write_run(folder, run | asdict(report))
+    resumed = f"; {len(records) - len(todo)} were already there" if len(todo) < len(records) else ""
+    return [*report.details(), f"Wrote depth and {CAMERAS_FILE} to {folder}{resumed}", report.verdict()]

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from promptmoge.batch.depth_folder import sweep
+from promptmoge.batch.depth_folder import write_depth_folder
 from promptmoge.bench.inputs import USUAL, write_frame, write_scan
 from promptmoge.bench.timing import Row, best_times, time_python
 from promptmoge.inference.frames import infer_frame
 from promptmoge.io.captures.detect import open_capture
 from promptmoge.models.contract import DepthModel
+from promptmoge.reconstruction.options import ScanOptions
 from promptmoge.types.frame import Frame
 
 _PROGRAM = ("-m", "promptmoge")
@@ -55,7 +56,7 @@ def _sweep_overhead(model: DepthModel, scan: Path, out: Path) -> Row:
     some, outs = list(capture[:4]), (out / str(number) for number in count())
     jobs = [
         lambda: [infer_frame(model, frame) for frame in some],
-        lambda: sweep(model, capture, next(outs), True, (), {}, print),
+        lambda: write_depth_folder(model, capture, next(outs), (), ScanOptions(frames="all")),
     ]
     calls, whole = best_times(jobs, 1)
     ratio = whole / len(capture) / (calls / len(some))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from promptmoge.cli.frame import write_frame
 from promptmoge.cli.options import ModelCommand
 from promptmoge.types.exceptions import InputError
 
@@ -40,5 +41,5 @@ class Demo(ModelCommand):
         depths = {"before": cv2.resize(reading.depth, _PHOTO[::-1]), "after": prediction["depth"].cpu().numpy()}
         # A pixel left without depth counts as wholly wrong.
         errors = {when: float(np.abs(np.nan_to_num(d, posinf=0) / view.depth - 1).mean()) for when, d in depths.items()}
-        self.write(self.out, frame, prediction, mean_relative_error=errors)
+        write_frame(self.out, self.model, frame, prediction, mean_relative_error=errors)
         print(f"Mean depth error: {errors['before']:.2%} before (LiDAR, interpolated), {errors['after']:.2%} after")

@@ -1,29 +1,18 @@
 """`promptmoge infer`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import tyro
 
+from promptmoge.cli.frame import run_frame
 from promptmoge.cli.options import CaptureCommand, warn
-from promptmoge.types.exceptions import FitError, InputError
+from promptmoge.types.exceptions import InputError
 
-
-def refuse_to_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
-    existing = [path for path in outputs if path.exists()]
-    for path in inputs:
-        if path and path.exists() and any(path.samefile(output) for output in existing):
-            raise InputError(f"{path}: the result would overwrite this input; choose another --out")
-
-
-def _four_numbers(text: str) -> tuple[float, float, float, float]:
-    try:
-        fx, fy, cx, cy = map(float, text.replace(",", " ").split())
-    except ValueError:
-        raise InputError(f"--intrinsics takes four numbers, fx,fy,cx,cy, not {text!r}") from None
-    return fx, fy, cx, cy
+if TYPE_CHECKING:
+    from promptmoge.models.contract import Options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,46 +48,27 @@ class Infer(CaptureCommand):
     gauge_poly: int = 2
     """Degree of the surface that corrects tilt and bow, for L, A and B; 0 for none."""
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {"refine_steps": self.steps, "num_tokens": self.tokens, "gauge_poly": self.gauge_poly}
+    def model_options(self) -> "Options":
+        from promptmoge.models.contract import Options
+
+        return Options(refine_steps=self.steps, num_tokens=self.tokens, gauge_poly=self.gauge_poly)
 
     def run(self) -> None:
         if self.image and not (self.captures or self.poses):
-            self._run_frame(self.image)
+            run_frame(self, self.image)
         elif self.captures and not any((self.image, self.depth, self.conf, self.intrinsics)):
             self._run_captures()
         else:
             raise InputError("give either scans, or --image with its --depth, --conf and --intrinsics")
 
-    def _run_frame(self, image: Path) -> None:
-        from promptmoge.geometry.camera import pinhole
-        from promptmoge.io.loose_files import read_frame
-        from promptmoge.io.tables import read_table
-
-        camera = None if self.intrinsics is None else pinhole(*_four_numbers(self.intrinsics))
-        frame = read_frame(image, self.depth, self.conf, camera, depth_unit=self.depth_unit)
-        table = read_table(self.calibration) if self.calibration else None
-
-        # After the files, so that a bad one is refused before PyTorch loads.
-        from promptmoge.inference.frames import infer_frame
-        from promptmoge.io.results import FILES, OUTPUTS, UNCERTAINTY_FILE
-
-        refuse_to_overwrite((image, self.depth, self.conf), (self.out / name for name in (*FILES, UNCERTAINTY_FILE)))
-        try:
-            prediction = infer_frame(self.load(), frame, calibration_lut=table, outputs=OUTPUTS, **self._options)
-        except FitError as error:
-            raise InputError(f"{self.depth}: {error}") from error
-        self.write(self.out, frame, prediction)
-
     def _sweeper(self, device: str) -> Callable[[Path, Path], str]:
         """Loads the model, and returns what takes one scan to its folder. Both engines run this."""
-        from promptmoge.batch.depth_folder import sweep
+        from promptmoge.batch.depth_folder import write_depth_folder
+        from promptmoge.reconstruction.options import ScanOptions
 
         model = replace(self, device=device).load()
-        return lambda path, out: "\n".join(
-            sweep(model, self.open(path), out, self.frames == "all", self.save, self._options, warn)
-        )
+        options = ScanOptions(frames=self.frames, verbose=True, model=self.model_options())
+        return lambda path, out: "\n".join(write_depth_folder(model, self.open(path), out, self.save, options))
 
     def _run_captures(self) -> None:
         from promptmoge.batch.engines import on_ray, one_by_one

@@ -13,8 +13,9 @@ from promptmoge.cli.calibrate import Calibrate
 from promptmoge.cli.convert import Convert
 from promptmoge.cli.demo import Demo
 from promptmoge.cli.evaluate import Eval
+from promptmoge.cli.export import Export
+from promptmoge.cli.fuse import Fuse
 from promptmoge.cli.infer import Infer
-from promptmoge.cli.room import Export, Fuse
 from promptmoge.cli.train import RECIPES, Compress
 from promptmoge.cli.view import View
 from promptmoge.types.exceptions import InputError

@@ -3,13 +3,14 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+import tyro
 
 if TYPE_CHECKING:
     from promptmoge.models.contract import DepthModel
+    from promptmoge.scan import Scan
     from promptmoge.types.capture import Capture
-    from promptmoge.types.frame import Frame
-    from promptmoge.types.prediction import Prediction
 
 
 def warn(message: str) -> None:
@@ -37,21 +38,11 @@ class DeviceOptions:
 class ModelCommand(DeviceOptions):
     model: str = "S"
     """S, L, A, B, MoGe-3, a checkpoint, or a trained model's folder."""
+    overwrite: bool = False
+    """Replace files that promptmoge did not write, or that came from another input."""
 
     def load(self) -> "DepthModel":
         return self.load_named(self.model)
-
-    def write(self, out: Path, frame: "Frame", prediction: "Prediction", **details: Any) -> None:
-        from promptmoge.io.results import FILES, UNCERTAINTY_FILE, write_result
-
-        record = write_result(out, frame, prediction, {"model": Path(self.model).name, **details})
-        camera = ", ".join(f"{name} {value:.1f}" for name, value in record["intrinsics"].items())
-        print(f"{record['width']}x{record['height']} depth ({record['units']}), {record['points']:,} points")
-        if record["measured"]:
-            note = f"{record['confident']:.0%} confident" if record["confidence_given"] else "no confidence given"
-            print(f"Sensor: readings on {record['coverage']:.0%} of its grid, {note}")
-        print(f"Intrinsics ({record['intrinsics_source']}): {camera}")
-        print(f"Wrote {', '.join(FILES + (UNCERTAINTY_FILE,) * record['uncertainty'])} to {out}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,3 +67,24 @@ class CaptureCommand(ModelCommand):
         counts = f"{len(capture)} frames with photo and depth, {len(capture.depth_only)} with depth only"
         print(f"{path}: {capture.app}, {counts}" + "".join(f"; {note}" for note in notes), flush=True)
         return capture
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanCommand(CaptureCommand):
+    capture: tyro.conf.Positional[Path]
+    """The scan: a folder or a zip."""
+    frames: Literal["key", "all"] = "key"
+    """Keyframes, chosen by motion, or all frames."""
+    refine: bool = True
+    """Refine the poses from the photos and the depth."""
+    keep_doubtful: bool = False
+    """Also use depth far from any reading that the sensor has confidence in."""
+
+    def reconstruct(self, capture: "Capture", full_size: bool = True) -> "Scan":
+        from promptmoge.reconstruction.options import ScanOptions
+        from promptmoge.scan import Scan
+
+        options = ScanOptions(
+            frames=self.frames, refine=self.refine, keep_doubtful=self.keep_doubtful, full_size=full_size, verbose=True
+        )
+        return Scan(self.load(), capture, options)

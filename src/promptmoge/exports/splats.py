@@ -9,12 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from promptmoge.geometry.poses import FLIP_YZ, rigid, transform
 from promptmoge.io.atomic import staged
-from promptmoge.io.results import camera_of
 from promptmoge.io.writers import millimetres, normal_colours, write_cloud, write_jpeg, write_png
-from promptmoge.models.contract import DepthModel
-from promptmoge.reconstruction.frames import Warn
-from promptmoge.reconstruction.pipeline import Keyframe, Scan, process
-from promptmoge.types.capture import Capture
+from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.result import Reconstruction
 from promptmoge.types.exceptions import InputError
 
 _Y_TO_Z_UP = rigid(Rotation.from_euler("x", 90, degrees=True), 0)
@@ -30,22 +27,23 @@ class _View(NamedTuple):
     pose: np.ndarray = np.eye(4)
 
 
-def _write_frame(folder: Path, key: Keyframe) -> _View:
-    frame, prediction = key.frame, key.prediction
-    write_jpeg(folder / "images" / f"{frame.name}.jpg", frame.image)
-    write_png(folder / "depth" / f"{frame.name}.png", millimetres(prediction["depth"].cpu().numpy()))
-    write_png(folder / "normals" / f"{frame.name}.png", normal_colours(prediction["normal"].cpu().numpy()))
-    trusted, camera = key.reduced.points()[key.trust > 0], camera_of(prediction)
-    points = np.random.default_rng(0).permutation(trusted)[:_SEEDS_PER_FRAME].copy()
-    columns, rows = _pixels(points, camera).astype(int).T
-    return _View(frame.name, frame.image.shape[:2], camera, points, frame.image[rows, columns])
+def _write_frame(folder: Path, scan: Reconstruction, name: str) -> _View:
+    whole = scan.full_view(name)
+    assert whole.image is not None
+    write_jpeg(folder / "images" / f"{name}.jpg", whole.image)
+    write_png(folder / "depth" / f"{name}.png", millimetres(whole.depth))
+    write_png(folder / "normals" / f"{name}.png", normal_colours(scan.normals(name, whole.depth.shape)))
+    view = scan.view(name).trusted()
+    points = np.random.default_rng(0).permutation(view.points()[view.depth > 0])[:_SEEDS_PER_FRAME].copy()
+    columns, rows = _pixels(points, whole.intrinsics).astype(int).T
+    return _View(name, whole.depth.shape, whole.intrinsics, points, whole.image[rows, columns])
 
 
 def _pixels(points: np.ndarray, camera: np.ndarray) -> np.ndarray:
     return (points @ camera.T)[:, :2] / points[:, 2:]
 
 
-def _placed(views: list[_View], scan: Scan) -> list[_View]:
+def _placed(views: list[_View], scan: Reconstruction) -> list[_View]:
     """In a world whose +Z is up, with one seed at most in each small cube."""
     views = [view._replace(pose=_Y_TO_Z_UP @ scan.poses[view.name]) for view in views]
     world = np.concatenate([transform(view.pose, view.points) for view in views])
@@ -99,28 +97,17 @@ def _line(*values: object) -> str:
     return " ".join(map(str, values)) + "\n"
 
 
-def export(
-    model: DepthModel,
-    capture: Capture,
-    folder: Path,
-    layout: Literal["nerfstudio", "colmap"],
-    warn: Warn,
-    **options: bool,
-) -> Scan:
-    """`options` are those of `scan.process`."""
-    # Trainers read whatever lies in these folders, so old files must not stay; and they are not ours to delete.
-    if taken := [
-        name
-        for name in ("images", "depth", "normals", "sparse", "transforms.json", "seeds.ply")
-        if (folder / name).exists()
-    ]:
-        raise InputError(f"{folder / taken[0]}: already exists; choose an empty --out")
-    views: list[_View] = []
+def require_empty(folder: Path) -> None:
+    """Trainers read whatever lies in these folders, so old files must not stay; and they are not ours to delete."""
+    for name in ("images", "depth", "normals", "sparse", "transforms.json", "seeds.ply"):
+        if (folder / name).exists():
+            raise InputError(f"{folder / name}: already exists; choose an empty --out")
+
+
+def export(scan: Reconstruction, folder: Path, layout: Literal["nerfstudio", "colmap"]) -> None:
+    require_empty(folder)
     with staged(folder) as scratch:
         for name in ("images", "depth", "normals"):
             (scratch / name).mkdir()
-        scan = process(
-            model, capture, lambda key: views.append(_write_frame(scratch, key)), warn, ("normal",), **options
-        )
+        views = [_write_frame(scratch, scan, name) for name in progress(scan.poses, "writing", scan.options.verbose)]
         (_write_colmap if layout == "colmap" else _write_nerfstudio)(scratch, _placed(views, scan))
-    return scan

@@ -1,24 +1,21 @@
 """A scan as one coloured mesh."""
 
-import tempfile
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import sparse
-from tqdm import tqdm
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import separation
-from promptmoge.io.meshes import trimesh
+from promptmoge.io.meshes import trimesh, vertex_colours
+from promptmoge.meshing.mesh import Mesh
 from promptmoge.meshing.tsdf import Volume
-from promptmoge.models.contract import DepthModel
-from promptmoge.reconstruction.frames import Warn
-from promptmoge.reconstruction.pipeline import Keyframe, Scan, process
+from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.report import ScanReport
+from promptmoge.reconstruction.result import Reconstruction
 from promptmoge.types.calibration import calibrate
 from promptmoge.types.capture import Capture, Record
 from promptmoge.types.exceptions import InputError
@@ -28,13 +25,7 @@ _SMALLEST_PIECE = 400  # vertices; a cup at the default voxel size has more
 _DEPTH_ONLY_TRUST = 0.2
 
 
-class Fused(NamedTuple):
-    mesh: trimesh.Trimesh  # metres, +Y up
-    voxel: float
-    scan: Scan
-
-
-def _extra_views(capture: Capture, scan: Scan) -> list[Record]:
+def _extra_views(capture: Capture, scan: Reconstruction) -> list[Record]:
     """Depth-only frames from places where no keyframe is, each moved as the keyframe before it was."""
     used = [
         (n, r.pose, scan.poses[r.name])
@@ -53,13 +44,13 @@ def _extra_views(capture: Capture, scan: Scan) -> list[Record]:
     return chosen
 
 
-def _sensor_maps(capture: Capture, records: list[Record], warn: Warn) -> Iterator[DepthMap]:
+def _sensor_maps(capture: Capture, records: list[Record], report: ScanReport) -> Iterator[DepthMap]:
     """Only confident readings well clear of outlines, which the sensor alone makes fat."""
     for record in records:
         try:
             frame = capture.read_depth_only(record)
         except InputError as error:
-            warn(f"skipped frame {record.name}: {error}")
+            report.dropped[record.name] = str(error)
             continue
         assert frame.pose is not None
         depth = calibrate(frame.depth, capture.calibration) if capture.calibration else frame.depth
@@ -90,35 +81,27 @@ def tidy(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray) -> trimes
     return trimesh.Trimesh(vertices[keep], faces, vertex_colors=colours[keep], process=False)
 
 
-def fuse(model: DepthModel, capture: Capture, warn: Warn, voxel: float | None = None, **options: bool) -> Fused:
-    """`options` are those of `scan.process`. Frames wait on disk, so memory follows the room and not the recording."""
-    with tempfile.TemporaryDirectory() as scratch:
+def fuse(scan: Reconstruction, voxel: float | None = None) -> Mesh:
+    """Depth maps are read one at a time, so memory follows the room and not the recording."""
+    extra = _extra_views(scan.capture, scan)
+    voxel = voxel or round(scan.typical_depth / _VOXELS_PER_DEPTH, 4)
 
-        def keep(key: Keyframe) -> None:
-            maps = {"depth": key.reduced.depth, "camera": key.reduced.intrinsics, "trust": key.trust.astype(np.float16)}
-            np.savez(Path(scratch, f"{key.frame.name}.npz"), allow_pickle=False, image=key.image, **maps)
+    def views() -> Iterator[DepthMap]:
+        yield from scan.views()
+        for depth_map in _sensor_maps(scan.capture, extra, scan.report):
+            yield replace(depth_map, weight=_DEPTH_ONLY_TRUST * (depth_map.depth > 0))
 
-        def views(warn: Warn) -> Iterator[tuple[DepthMap, np.ndarray, np.ndarray | None]]:
-            for name, pose in scan.poses.items():
-                with np.load(Path(scratch, f"{name}.npz")) as kept:
-                    yield DepthMap(kept["depth"], kept["camera"], pose), kept["trust"].astype(np.float32), kept["image"]
-            for depth_map in _sensor_maps(capture, extra, warn):
-                yield depth_map, _DEPTH_ONLY_TRUST * (depth_map.depth > 0), None
-
-        scan = process(model, capture, keep, warn, (), **options)
-        extra, voxel = _extra_views(capture, scan), voxel or round(scan.typical_depth / _VOXELS_PER_DEPTH, 4)
-        volume = Volume((replace(m, depth=m.depth * (trust > 0)) for m, trust, _ in views(warn)), voxel)
-        for view in tqdm(
-            views(lambda _: None), "fusing", len(scan.poses) + len(extra), False, unit="frame", mininterval=1
-        ):
-            volume.integrate(*view)
+    volume = Volume((view.trusted() for view in views()), voxel)
+    for view in progress(views(), "fusing", scan.options.verbose, len(scan.poses) + len(extra)):
+        assert view.weight is not None
+        volume.integrate(view, view.weight, view.image)
     surface = volume.mesh()
     del volume
     if not len(surface[1]) or not len((mesh := tidy(*surface)).faces):
         raise InputError(
-            f"{capture.source}: the mesh is empty. Likely causes: voxels of {voxel:.3g} m are too large for what was "
-            "scanned, or the poses do not fit the depth, which promptmoge infer would report"
+            f"{scan.capture.source}: the mesh is empty. Likely causes: voxels of {voxel:.3g} m are too large for what "
+            "was scanned, or the poses do not fit the depth, which promptmoge infer would report"
         )
     if extra:
-        scan.notes.insert(1, f"Filled gaps from {len(extra)} depth-only frames.")
-    return Fused(mesh, voxel, scan)
+        scan.report.notes.append(f"Filled gaps from {len(extra)} depth-only frames.")
+    return Mesh(np.asarray(mesh.vertices), np.asarray(mesh.faces), vertex_colours(mesh), voxel)

@@ -1,6 +1,8 @@
 """How well frames agree. Wrong axes, wrong units and streams out of step all show here, and nowhere else."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -23,14 +25,13 @@ def differences(source: DepthMap, target: DepthMap) -> np.ndarray:
     return shared if len(shared) >= _LEAST_OVERLAP * len(points) else shared[:0]
 
 
-class Agreement(NamedTuple):
-    median: float | None  # over the neighbouring pairs that overlap; None if none does
+@dataclass(frozen=True)
+class Agreement:
+    median: float  # over the neighbouring pairs that overlap
     pairs: int
     suspects: list[str]  # frames that disagree with the one before
 
     def describe(self) -> str:
-        if self.median is None:
-            return "Agreement between frames is unknown: it needs two overlapping frames with poses."
         text = f"Neighbouring frames agree to {self.median:.2%} of their depth (median of {self.pairs} pairs)."
         if self.median > _SUSPECT:
             return f"{text} That is poor: the poses, the depth's units or the pairing of streams is probably wrong."
@@ -38,19 +39,14 @@ class Agreement(NamedTuple):
         return f"{text} Over {_SUSPECT:.0%} from the frame before: {listed}." if self.suspects else text
 
 
-class AgreementMeter:
-    """Takes frames in order and keeps only the last."""
-
-    def __init__(self) -> None:
-        self._previous: DepthMap | None = None
-        self._medians: dict[str, float] = {}
-
-    def add(self, name: str, thumbnail: DepthMap) -> None:
-        if self._previous is not None and len(shared := differences(self._previous, thumbnail)):
-            self._medians[name] = float(np.median(shared))
-        self._previous = thumbnail
-
-    def result(self) -> Agreement:
-        values = list(self._medians.values())
-        suspects = [name for name, value in self._medians.items() if value > _SUSPECT]
-        return Agreement(float(np.median(values)) if values else None, len(values), suspects)
+def measure_agreement(thumbnails: Mapping[str, DepthMap]) -> Agreement | None:
+    """Compares each frame with the one before. None if no two overlap."""
+    medians = {}
+    for (_, previous), (name, thumbnail) in pairwise(thumbnails.items()):
+        shared = differences(previous, thumbnail)
+        if len(shared):
+            medians[name] = float(np.median(shared))
+    if not medians:
+        return None
+    suspects = [name for name, median in medians.items() if median > _SUSPECT]
+    return Agreement(float(np.median(list(medians.values()))), len(medians), suspects)

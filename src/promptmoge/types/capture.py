@@ -1,11 +1,13 @@
 """A scan: frames that are read only when they are asked for."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import overload
+from functools import cached_property, partial
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from promptmoge.geometry import camera
 from promptmoge.geometry.orientation import Orientation
@@ -15,6 +17,7 @@ from promptmoge.types.exceptions import InputError
 from promptmoge.types.frame import DepthFrame, Frame, Photo
 
 Y_UP, Z_UP = np.array([0.0, 1, 0]), np.array([0.0, 0, 1])
+_SAFE_NAME = re.compile(r"[\w-][\w.-]{0,99}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,7 @@ class Record:
     timestamp: float | None = None
     pose: np.ndarray | None = None
     truth: Callable[[], np.ndarray] | None = None  # metres from a better instrument, on any grid
+    sources: tuple[Any, ...] = ()  # the files that it is read from, as `io` names them
 
     def readings(self) -> tuple[np.ndarray, np.ndarray]:
         depth = self.depth()
@@ -43,6 +47,25 @@ class Record:
         return camera.rescale(checks.check_intrinsics(self.intrinsics, stated), stated, size)
 
 
+def _record_of(frame: Frame) -> Record:
+    """Checks the frame now, so that a mistake shows at the call that made it."""
+    name = str(frame.name)
+    try:
+        if not _SAFE_NAME.fullmatch(name):
+            raise InputError("its name becomes a file's, so use up to 100 letters, digits, dots and hyphens")
+        image = checks.check_image(frame.image)
+        depth = checks.check_depth(frame.depth)
+        checks.check_aspect(depth.shape, image.shape[:2])
+        confidence = checks.check_confidence(frame.confidence, depth.shape) * (depth > 0)
+        guessed = frame.intrinsics_source == camera.TYPICAL
+        intrinsics = None if guessed else checks.check_intrinsics(frame.intrinsics, image.shape[:2])
+        pose = None if frame.pose is None else checks.check_pose(frame.pose)
+    except InputError as error:
+        raise InputError(f"frame {name}: {error}") from error
+    photo = partial(Photo, image)
+    return Record(name, photo, depth.copy, confidence.reshape, intrinsics, timestamp=frame.timestamp, pose=pose)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Capture(Sequence[Frame]):
     """The frames that have both a photo and depth. Reading one that is damaged raises `InputError`."""
@@ -54,8 +77,32 @@ class Capture(Sequence[Frame]):
     levelled: bool = True  # whether `up` comes from gravity; if not, it is a guess
     calibration: CalibrationTable | None = None  # the table that is known to suit this device
     sky: np.ndarray | None = None  # up in the camera's axes, for frames with no pose
-    notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+    notes: list[str] = field(default_factory=list)  # what the reader chose or passed over
+    assumptions: list[str] = field(default_factory=list)  # what the files do not state, as lower-case clauses
+    dropped: dict[str, str] = field(default_factory=dict)  # why frames, by name, were left out or lost their pose
+    no_poses: str = ""  # why no frame has a pose, if the reader knows
+    depth_unit_known: bool = True  # from the format or the user, and not assumed
+    poses_from_device: bool = True  # an app's own metric tracking; others may have any scale and axes
     source: str = ""
+
+    @staticmethod
+    def from_frames(frames: Iterable[Frame], up: ArrayLike | None = None) -> "Capture":
+        """A scan from your own arrays, in order of time. Depth is in metres.
+
+        `up` is the direction against gravity in the poses' world; without it, the floor is looked for.
+        """
+        records = [_record_of(frame) for frame in frames]
+        names = {record.name.lower() for record in records}
+        if not records or len(names) < len(records):
+            raise InputError("a capture needs at least one frame, and each must have a name of its own")
+        if up is not None:
+            up = np.array(up, float)
+            if up.shape != (3,) or not 0 < np.linalg.norm(up) < np.inf:
+                raise InputError("up must be three finite numbers, not all zero")
+            up /= np.linalg.norm(up)
+        return Capture(
+            "arrays", records, "unknown", up, levelled=up is not None, poses_from_device=False, source="the frames"
+        )
 
     @cached_property
     def photo_records(self) -> list[Record]:
