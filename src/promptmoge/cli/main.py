@@ -18,6 +18,7 @@ from promptmoge.cli.fuse import Fuse
 from promptmoge.cli.infer import Infer
 from promptmoge.cli.train import RECIPES, Compress
 from promptmoge.cli.view import View
+from promptmoge.io.scratch import exit_on_sigterm
 from promptmoge.types.exceptions import InputError
 
 
@@ -25,7 +26,8 @@ from promptmoge.types.exceptions import InputError
 def short_errors() -> Iterator[None]:
     """Ends the program with one line, not a traceback, for faults that are the user's to mend."""
     try:
-        yield
+        with exit_on_sigterm():
+            yield
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

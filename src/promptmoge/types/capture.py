@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from promptmoge.types import checks
 from promptmoge.types.calibration import CalibrationTable
 from promptmoge.types.exceptions import InputError
 from promptmoge.types.frame import DepthFrame, Frame, Photo
+from promptmoge.types.source import Source
 
 Y_UP, Z_UP = np.array([0.0, 1, 0]), np.array([0.0, 0, 1])
 _SAFE_NAME = re.compile(r"[\w-][\w.-]{0,99}")
@@ -33,7 +34,7 @@ class Record:
     timestamp: float | None = None
     pose: np.ndarray | None = None
     truth: Callable[[], np.ndarray] | None = None  # metres from a better instrument, on any grid
-    sources: tuple[Any, ...] = ()  # the files that it is read from, as `io` names them
+    sources: tuple[Source, ...] = ()  # the files that it is read from
 
     def readings(self) -> tuple[np.ndarray, np.ndarray]:
         depth = self.depth()

@@ -27,6 +27,7 @@ class Frame:
     timestamp: float | None = None  # seconds
     pose: np.ndarray | None = None  # [4, 4] camera to world, OpenCV axes
     orientation: Orientation = Orientation()  # noqa: RUF009
+    assumptions: tuple[str, ...] = ()  # what its files do not state, as lower-case clauses
 
 
 @dataclass(frozen=True)
