@@ -1,12 +1,11 @@
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from standins import make_standins
 
 from promptmoge import Frame, load_model
 from promptmoge.cli.main import main
@@ -38,18 +37,21 @@ def open3d():
 
 @pytest.fixture(scope="session")
 def shared():
-    """Reference data kept beside the repository: real captures, golden vectors and an independent scorer."""
+    """Reference data kept beside the repository: real captures, full-size golden vectors and independent scorers.
+
+    Its absence is no fault, even with REQUIRE_ALL_TESTS. Where it is present, every test that uses it runs.
+    """
     folder = Path(__file__).resolve().parents[2] / "shared"
-    if not (folder / "checkpoints").is_dir():
-        pytest.skip("needs the reference data in ../shared")
+    if not (folder / "data/captures").is_dir():
+        pytest.skip("uses real data from ../shared, which is not part of the repository")
     return folder
 
 
 @pytest.fixture(scope="session")
-def standins(shared, tmp_path_factory):
+def standins(tmp_path_factory):
     """A folder of seeded checkpoints in the published format; full-size ones with STANDIN_SIZE=full."""
-    folder, size = tmp_path_factory.mktemp("standins"), os.environ.get("STANDIN_SIZE", "tiny")
-    subprocess.run([sys.executable, "-B", shared / "checkpoints/make_standins.py", folder, "--size", size], check=True)
+    folder = tmp_path_factory.mktemp("standins")
+    make_standins.write(folder, os.environ.get("STANDIN_SIZE", "tiny"))
     yield folder
     for file in folder.iterdir():
         file.unlink()

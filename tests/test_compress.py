@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scans import run
+from standins.make_standins import MANIFESTS
 from torch.utils.flop_counter import FlopCounterMode
 
 from promptmoge import InputError, infer, load_model
@@ -16,22 +17,20 @@ from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.published import parse_config
 
 
-def published_config(shared, name):
-    base, overlay = (
-        json.loads((shared / f"checkpoints/manifests/{n}.json").read_text())["entries"] for n in ("base", name)
-    )
+def published_config(name):
+    base, overlay = (json.loads((MANIFESTS / f"{n}.json").read_text())["entries"] for n in ("base", name))
     return parse_config(base["model_config"] | (overlay.get("model_kwargs") or {}), overlay["lidar_prompt"])
 
 
-def test_at_full_size_it_makes_the_published_shapes_and_the_reports_savings(shared):
-    full = published_config(shared, "l")
+def test_at_full_size_it_makes_the_published_shapes_and_the_reports_savings():
+    full = published_config("l")
     a = shapes.with_int8(shapes.with_narrow_refiner(shapes.with_cheap_pyramid(full)))
     b = shapes.with_int8(shapes.with_a_level_fewer(shapes.with_cheap_pyramid(full)))
     with torch.device("meta"):
         for config, name in ((a, "a"), (b, "b")):
             ours, theirs = (
                 {n: t.shape for n, t in MogeModel(c).state_dict().items() if "sensor_error" not in n}
-                for c in (config, published_config(shared, name))
+                for c in (config, published_config(name))
             )
             assert ours == theirs
         for config, gflops, millions in ((full, 431, 39.4), (a, 29, 17.2)):

@@ -1,7 +1,11 @@
-"""L, A, B and MoGe-3 against the published program's outputs on stand-in weights, within its stated tolerances."""
+"""L, A, B and MoGe-3 on stand-in weights, against the outputs of a transcription of the published code.
+
+The limits allow for what differs between correct programs: a pixel in the next depth bin, and int8 roundings.
+"""
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ import torch.nn.functional as F
 
 from promptmoge import ARKITSCENES_TABLE, infer, load_model, nearest_fill
 from promptmoge.inference.loading import read_published
+from promptmoge.models.moge import private_ops
 from promptmoge.models.moge.fast import accelerate
 from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.sparse import VoxelLayer
@@ -17,13 +22,14 @@ from promptmoge.models.moge.sparse import VoxelLayer
 PREFIX = "" if os.environ.get("STANDIN_SIZE") == "full" else "tiny_"
 FILES = {"base": "model.pt", "l": "promptmoge_l.pt", "a": "promptmoge_a.pt", "b": "promptmoge_b.pt"}
 CPU = torch.device("cpu")
+VECTORS = Path(__file__).parent / "standins/golden"
 
 
 class Golden:
-    def __init__(self, shared, standins, name):
+    def __init__(self, vectors, standins, name):
         self.path, self.base = standins / FILES[name], standins / "model.pt"
-        self.input = np.load(shared / "checkpoints/golden/input.npz")
-        self.stored = np.load(shared / f"checkpoints/golden/{PREFIX}{name}.npz")
+        self.input = np.load(VECTORS / "input.npz")
+        self.stored = np.load(vectors / f"{PREFIX}{name}.npz")
         self.meta = json.loads(str(self.stored["meta"]))
 
     def plain(self, int8=True):
@@ -54,8 +60,9 @@ class Golden:
 
 
 @pytest.fixture(params=FILES)
-def golden(request, shared, standins):
-    return Golden(shared, standins, request.param)
+def golden(request, standins):
+    vectors = VECTORS if PREFIX else request.getfixturevalue("shared") / "checkpoints/golden"
+    return Golden(vectors, standins, request.param)
 
 
 def depth_limits(case, settings):
@@ -95,6 +102,14 @@ def test_every_case_gives_the_published_outputs(golden, path):
             relative = error[both_kept] / golden.sampled(f"{case}/{name}", depth)[both_kept]
             for quantile, limit in depth_limits(case, settings).items():
                 assert np.quantile(relative, quantile) <= limit, (case, name, quantile)
+
+
+def test_the_fast_path_needs_no_private_operation(golden, monkeypatch):
+    monkeypatch.setattr(private_ops, "_onednn", lambda name: None)
+    monkeypatch.delattr(torch, "_int_mm")
+    out = golden.run(accelerate(golden.plain(), CPU, "float32"), "main")
+    relative = golden.error("main/depth", out["depth"]) / golden.sampled("main/depth", out["depth"])
+    assert np.median(relative[np.isfinite(relative)]) <= depth_limits("main", golden.meta["cases"]["main"])[0.5]
 
 
 def record(model, readers):
@@ -179,8 +194,8 @@ def test_bfloat16_stays_close_to_float32(golden):
     assert (exact["mask"] != fast["mask"]).float().mean() < 0.005
 
 
-def test_fill_and_table_are_the_published_ones(shared):
-    data = np.load(shared / "checkpoints/golden/input.npz")
+def test_fill_and_table_are_the_published_ones():
+    data = np.load(VECTORS / "input.npz")
     for ours, name in zip(nearest_fill(data["depth"], data["conf"]), ("filled_depth", "filled_conf"), strict=True):
         np.testing.assert_array_equal(ours, data[name])
     for name, values in ARKITSCENES_TABLE.items():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,8 +23,8 @@ from promptmoge.models.moge.refiner import sensor_channels
 
 
 @pytest.fixture(scope="module")
-def frame(shared):
-    data = np.load(shared / "checkpoints/golden/input.npz")
+def frame():
+    data = np.load(Path(__file__).parent / "standins/golden/input.npz")
     return data["image"], data["depth"], data["conf"]
 
 
@@ -102,6 +103,15 @@ def test_the_models_own_infer_method(model, frame):
     assert out["points"].isfinite().all()
     guessed = model.infer(image, *sensor, num_tokens=110, refine_steps=0, use_prompt=False, metric_from="cls")
     assert torch.equal(guessed["depth"], model.infer(image, num_tokens=110, refine_steps=0)["depth"])
+
+
+def test_s_loads_nothing_of_the_fast_path():
+    script = """
+import sys, numpy as np, promptmoge
+promptmoge.infer(promptmoge.load_model(), np.zeros((48, 64, 3), np.uint8), np.ones((12, 16), np.float32))
+assert not {f"promptmoge.models.moge.{name}" for name in ("private_ops", "packed", "fast")} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 class Sneaky:

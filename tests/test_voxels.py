@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from promptmoge.models.moge.packed import PackedVoxelLayer
+from promptmoge.models.moge.private_ops import has_int8_products
 from promptmoge.models.moge.sparse import VoxelLayer
 from promptmoge.models.moge.voxels import Voxels
 from promptmoge.models.moge.winograd import WinogradConvolution
-from promptmoge.models.precision import has_int8_products
 
 
 def coordinates(voxels):

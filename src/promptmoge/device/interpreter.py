@@ -18,7 +18,7 @@ from coremltools.converters.mil.frontend.milproto.load import load
 from coremltools.converters.mil.mil import types
 from torch import Tensor
 
-from promptmoge.models.moge.packed import linear
+from promptmoge.models.moge.private_ops import linear
 from promptmoge.types.exceptions import InputError
 
 _MOST_AXES = 5

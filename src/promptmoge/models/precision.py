@@ -12,7 +12,7 @@ Precision = Literal["float32", "bfloat16"]
 
 
 def pick_device(device: str | torch.device) -> torch.device:
-    present = torch.accelerator.current_accelerator(check_available=True)
+    present = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     if device == "auto":
         return present or torch.device("cpu")
     try:
@@ -24,17 +24,22 @@ def pick_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
-def _cpu_has(feature: str) -> bool:
+def _reported_by_cpu(feature: str) -> bool:
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get(feature))
+    from llvmlite.binding import get_host_cpu_features  # Numba's compiler answers for an older PyTorch
+
+    return bool(get_host_cpu_features().get(feature.replace("_", "")))
+
+
+def cpu_has(feature: Literal["avx512_bf16", "avx512_vnni"]) -> bool:
     """Whether the CPU has an AVX-512 extension and oneDNN, which does the products, is allowed to use it."""
-    cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
-    capped = not cap.startswith(("ALL", "DEFAULT", "AVX10", "AVX512_CORE_"))
-    capped |= cap == "AVX512_CORE_VNNI" and feature == "avx512_bf16"
-    return bool(torch.cpu.get_capabilities().get(feature)) and torch.backends.mkldnn.is_available() and not capped
-
-
-def has_int8_products(device: torch.device) -> bool:
-    """Without VNNI, a CPU's int8 products are slow or saturate. CUDA's come with the Triton kernel."""
-    return device.type == "cpu" and _cpu_has("avx512_vnni")
+    ceiling = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    if ceiling == "AVX512_CORE_VNNI":
+        allowed = feature == "avx512_vnni"
+    else:
+        allowed = ceiling.startswith(("ALL", "DEFAULT", "AVX10", "AVX512_CORE_"))
+    return allowed and torch.backends.mkldnn.is_available() and _reported_by_cpu(feature)
 
 
 def pick_precision(precision: Precision | None, device: torch.device) -> Precision:
@@ -46,7 +51,7 @@ def pick_precision(precision: Precision | None, device: torch.device) -> Precisi
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and _cpu_has("avx512_bf16")
+        native = device.type == "cpu" and cpu_has("avx512_bf16")
     return "bfloat16" if native else "float32"
 
 

@@ -85,7 +85,7 @@ class _Run:
         values.sum().backward()
         gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
         self.distributed.average([*gradients, values := values.detach().clone()])
-        wild = not torch.nn.utils.clip_grad_norm_(self.trained, 1.0, foreach=True) < _WILD_GRADIENT
+        wild = not torch.nn.utils.clip_grad_norm_(self.trained, 1.0) < _WILD_GRADIENT
         self.skipped = self.skipped + 1 if wild else 0
         if self.skipped == _MOST_SKIPPED:
             raise InputError(f"{self.out}: training diverged by step {self.record['step']}; lower the learning rate")

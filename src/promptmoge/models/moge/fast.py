@@ -6,11 +6,12 @@ from torch import nn
 from promptmoge.models.moge.folding import fold
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.packed import HeadwiseAttention, InPlaceGelu, PackedLinear, PackedVoxelLayer, ReadoutBlock
+from promptmoge.models.moge.private_ops import has_int8_products
 from promptmoge.models.moge.pyramid import PromptPyramid
 from promptmoge.models.moge.sparse import SparseBlock, VoxelLayer
 from promptmoge.models.moge.vit import Attention
 from promptmoge.models.moge.winograd import WinogradConvolution
-from promptmoge.models.precision import Precision, has_int8_products
+from promptmoge.models.precision import Precision
 
 _USUAL_TOKENS = 1201
 _WINOGRAD_PAYS_FROM = 128  # channels; below this its transforms cost more than it saves

@@ -4,26 +4,12 @@ from collections.abc import Callable
 from typing import Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.models.moge import int8
+from promptmoge.models.moge.private_ops import int8_product, linear, pack_weight
 from promptmoge.models.moge.sparse import FEWEST_ROWS, Rowwise, SparseBlock, VoxelLayer, by_chunks
 from promptmoge.models.moge.voxels import TAPS
-
-_ONEDNN = torch.backends.mkldnn.is_available()
-_ONEDNN_BFLOAT16 = _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
-def _onednn_takes(weight: Tensor) -> bool:
-    return weight.is_cpu and (_ONEDNN if weight.dtype == torch.float32 else _ONEDNN_BFLOAT16)
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.linear`, but through oneDNN on a CPU: for float32, PyTorch's default is three times slower on AMD's."""
-    if _onednn_takes(weight):
-        return torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), weight, bias, "none", [], "")
-    return F.linear(x.to(weight.dtype), weight, bias)
 
 
 class PackedLinear(nn.Module):
@@ -35,8 +21,8 @@ class PackedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, usual_rows: int | None) -> None:
         super().__init__()
         weight = weight.detach().contiguous()
-        if usual_rows and _onednn_takes(weight):
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, usual_rows)
+        if usual_rows:
+            weight = pack_weight(weight, usual_rows)
         self.register_buffer("weight", weight)
         self.register_buffer("bias", None if bias is None else bias.detach().to(weight.dtype))
 
@@ -92,7 +78,7 @@ class PackedVoxelLayer(VoxelLayer):
 
     def product(self) -> Rowwise:
         if (multiply := self.multiply) is None:
-            return lambda rows: self.finish(torch._int_mm(rows, self.matrix.T))
+            return lambda rows: self.finish(int8_product(rows, self.matrix))
         return lambda rows: self.finish(multiply(rows))
 
 
