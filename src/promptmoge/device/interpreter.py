@@ -67,6 +67,19 @@ def _avg_pool(
     )
 
 
+def _max_pool(
+    x: Tensor, kernel_sizes: Tensor, strides: Tensor, pad_type: str, pad: Tensor, ceil_mode: Tensor
+) -> Tensor:
+    padded = F.pad(x, _padding(pad, pad_type), value=-torch.inf)
+    return F.max_pool2d(padded, kernel_sizes.tolist(), strides.tolist(), ceil_mode=bool(ceil_mode))
+
+
+def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor, epsilon: Tensor) -> Tensor:
+    """Spelled out, since the converter makes these from a product and a sum, with an epsilon of 0."""
+    mean, variance, gamma, beta = (t.view(-1, *[1] * (x.ndim - 2)) for t in (mean, variance, gamma, beta))
+    return (x - mean) / (variance + epsilon).sqrt() * gamma + beta
+
+
 def _slice(x: Tensor, begin: Tensor, end: Tensor, **options: Tensor) -> Tensor:
     names = ("stride", "begin_mask", "end_mask", "squeeze_mask")
     columns = zip(begin.tolist(), end.tolist(), *(options.get(n, 0 * begin).tolist() for n in names), strict=True)
@@ -125,6 +138,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "reduce_min": _reduction(torch.amin),
     "reduce_sum": _reduction(torch.sum),
     "avg_pool": _avg_pool,
+    "batch_norm": _batch_norm,
     "cast": lambda x, dtype: x,
     "clip": lambda x, alpha, beta: x.clamp(alpha, beta),
     "concat": lambda values, axis, interleave: torch.cat(values, int(axis)),
@@ -135,6 +149,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "identity": lambda x: x,
     "layer_norm": lambda x, axes, gamma, beta, epsilon: F.layer_norm(x, gamma.shape, gamma, beta, float(epsilon)),
     "linear": lambda x, weight, bias: linear(x, weight, bias),
+    "max_pool": _max_pool,
     "pad": _pad,
     "pixel_shuffle": lambda x, upscale_factor: F.pixel_shuffle(x, int(upscale_factor)),
     "pixel_unshuffle": lambda x, downscale_factor: F.pixel_unshuffle(x, int(downscale_factor)),

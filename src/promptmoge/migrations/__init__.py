@@ -47,12 +47,14 @@ class Format:
         return self.stamp(upgraded)
 
 
-MODEL = Format(2)  # model.safetensors: `kind`, `config` and `tensors`
-CHECKPOINT = Format(2)  # checkpoint.pt: `recipe`, `step`, `history` and `states`
+MODEL = Format(3, "small:MODEL_STEPS")  # model.safetensors: `kind`, `config` and `tensors`
+CHECKPOINT = Format(3, "small:CHECKPOINT_STEPS")  # checkpoint.pt: `recipe`, `step`, `history` and `states`
 DEVICE_MANIFEST = Format(1)  # manifest.json, which the Swift package reads too
 CALIBRATION_TABLE = Format(1)
 RESULT = Format(1)  # result.json
-RUN = Format(1)  # run.json
+RUN = Format(2)  # run.json
+SCAN_REPORT = Format(1)  # the JSON file beside a mesh or an export
+PLAN = Format(1)  # a floor plan as JSON
 CAMERAS = Format(1)  # cameras.json, which the app writes too
 EVALUATION = Format(1)  # eval.json
 BENCHMARK = Format(1)  # bench.json

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from promptmoge import migrations
 from promptmoge.io.atomic import staged
-from promptmoge.models.moge.config import MogeConfig
+from promptmoge.models.moge.config import MogeConfig, with_tuples
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.sensor import SensorConfig, SensorModel
 from promptmoge.models.small.model import SmallModel
@@ -42,11 +42,10 @@ def save_model(folder: Path, model: Stored, recipe: dict[str, Any]) -> None:
 def _build(content: dict[str, Any]) -> Stored:
     kind, config, tensors = content["kind"], content["config"], content["tensors"]
     if kind == "small":
-        return small_from(
-            {name: tensor.float() for name, tensor in tensors.items()},
-            tuple(config["widths"]),
-            config.get("sharpness", 1.0),
-        )
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
+            small = SmallModel(SmallConfig(**with_tuples(config)))
+        small.load_state_dict({name: tensor.float() for name, tensor in tensors.items()})
+        return small
     with torch.device("meta"):
         model = MogeModel(MogeConfig.from_json(config)) if kind == "moge" else SensorModel(SensorConfig(**config))
     model.load_state_dict(tensors, assign=True)
@@ -81,17 +80,5 @@ def small_from(tensors: dict[str, Tensor], widths: tuple[int, ...], sharpness: f
     heads = any(name.startswith("errors.") for name in tensors)
     with torch.random.fork_rng(devices=[]):
         model = SmallModel(SmallConfig(widths, len(tensors["outliner.review.first.bias"]), heads, sharpness))
-    model.load_state_dict(tensors if "doubt.weight" in tensors else widen_first_small(tensors, model))
+    model.load_state_dict(tensors)
     return model
-
-
-def widen_first_small(tensors: dict[str, Tensor], model: SmallModel) -> dict[str, Tensor]:
-    """Version 1's weights in today's S. Every part added since is silent at zero, so the depth is the same."""
-    tensors = dict(tensors)
-    for kind in ("weight", "bias"):
-        proposals, corrections = tensors[f"outliner.propose.{kind}"], tensors[f"outliner.correct.{kind}"]
-        unused = torch.zeros_like(proposals[:1])
-        tensors[f"outliner.propose.{kind}"] = torch.cat([proposals, unused])
-        tensors[f"outliner.correct.{kind}"] = torch.cat([corrections[:-2], unused, corrections[-2:], unused])
-    tensors |= {name: torch.cat([t, torch.zeros_like(t[:1])]) for name, t in tensors.items() if "fill_heads" in name}
-    return {name: torch.zeros_like(tensor) for name, tensor in model.state_dict().items()} | tensors

@@ -63,12 +63,17 @@ class MogeConfig:
         """The inverse of `dataclasses.asdict` and JSON."""
 
         def part(kind: Any, values: dict[str, Any]) -> Any:
-            return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()})
+            return kind(**with_tuples(values))
 
         kinds = {"encoder": EncoderConfig, "neck": LadderConfig, "refiner": RefinerConfig, "prompt": PromptConfig}
         parts = {name: entry[name] and part(kind, entry[name]) for name, kind in kinds.items()}
         heads = {name: part(LadderConfig, head) for name, head in entry["heads"].items()}
         return part(MogeConfig, entry | parts | {"heads": heads})
+
+
+def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    """A configuration's fields as they were before JSON turned its tuples into lists."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
 def first_pyramid(levels: int) -> tuple[int, ...]:

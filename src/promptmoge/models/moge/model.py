@@ -29,6 +29,8 @@ def _filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class MogeModel(MogeNetwork, DepthModel):
+    scale_free = True
+
     def for_inference(self, device: torch.device, precision: Precision, cuda_kernels: bool = False) -> Self:
         from promptmoge.models.moge.fast import (
             accelerate,  # on demand: only this path uses PyTorch's private operations
