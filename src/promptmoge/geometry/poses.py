@@ -25,6 +25,43 @@ def transform(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
+def inverse(poses: np.ndarray) -> np.ndarray:
+    """Of [..., 4, 4] rigid poses."""
+    inverted = poses.copy()
+    inverted[..., :3, :3] = poses[..., :3, :3].mT
+    inverted[..., :3, 3:] = -inverted[..., :3, :3] @ poses[..., :3, 3:]
+    return inverted
+
+
+def exponential(steps: np.ndarray) -> np.ndarray:
+    """[..., 4, 4] poses from [..., 6] rotation vectors and translations."""
+    poses = np.zeros((*steps.shape[:-1], 4, 4))
+    poses[..., :3, :3] = Rotation.from_rotvec(steps[..., :3]).as_matrix()
+    poses[..., :3, 3] = steps[..., 3:]
+    poses[..., 3, 3] = 1
+    return poses
+
+
+def logarithm(poses: np.ndarray) -> np.ndarray:
+    """The inverse of `exponential`."""
+    return np.concatenate([Rotation.from_matrix(poses[..., :3, :3]).as_rotvec(), poses[..., :3, 3]], -1)
+
+
+def skew(vectors: np.ndarray) -> np.ndarray:
+    """[..., 3, 3] matrices that take the cross product with [..., 3] vectors."""
+    matrices = np.zeros((*vectors.shape, 3))
+    matrices[..., [2, 0, 1], [1, 2, 0]] = vectors
+    return matrices - matrices.mT
+
+
+def adjoint(poses: np.ndarray) -> np.ndarray:
+    """[..., 6, 6]: for a small step, `pose @ exponential(step)` is `exponential(adjoint(pose) @ step) @ pose`."""
+    matrices = np.zeros((*poses.shape[:-2], 6, 6))
+    matrices[..., :3, :3] = matrices[..., 3:, 3:] = poses[..., :3, :3]
+    matrices[..., 3:, :3] = skew(poses[..., :3, 3]) @ poses[..., :3, :3]
+    return matrices
+
+
 def blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     """The pose `share` of the way from one to the other."""
     start, end = Rotation.from_matrix(first[:3, :3]), Rotation.from_matrix(second[:3, :3])

@@ -1,146 +1,82 @@
-"""Pose refinement from the model's own depth: point-to-plane alignment of all overlapping frames at once.
+"""Pose refinement, coarse then fine: SIFT matches and ICP close the loops, and patch tracks give the precision."""
 
-Depth says nothing about motion along a flat floor or wall, where registering pairs one at a time would
-slide. Features of the photos hold those directions, and failing them the app's own motion, as a prior.
-"""
-
-from dataclasses import replace
-from typing import NamedTuple
+from collections import defaultdict
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
-from scipy.spatial.transform import Rotation
 
-from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.geometry.poses import rigid, transform
-from promptmoge.reconstruction.consistency import differences
-from promptmoge.reconstruction.poses.features import Features, match
+from promptmoge.reconstruction.poses.bundle import Bundle, Tracks
+from promptmoge.reconstruction.poses.features import Registration, rays_through
+from promptmoge.reconstruction.poses.keyframe import Keyframe
+from promptmoge.reconstruction.poses.pairs import Pair, in_sequence, revisits
+from promptmoge.reconstruction.poses.patches import track
 
-_SAMPLES = 600
-_REVISITS = 3  # partners of each frame from other moments of the scan
-_TOLERANCES = np.geomspace(0.08, 0.006, 10)  # of depth, narrowing as the poses settle
-_PAIR_SIGMA = 0.002  # of depth. A frame's errors are correlated, so a whole pair counts as one measurement this good
-_FEATURE_SIGMA = 0.0006  # likewise, for a pair's matched features
-_STEP_SIGMA = np.array([0.002] * 3 + [0.003] * 3)  # radians and metres of the app's error between keyframes
-_WORTHWHILE = 0.9
-
-
-class _Surface(NamedTuple):
-    points: np.ndarray  # [H, W, 3] in the camera's axes
-    normals: np.ndarray
-    samples: np.ndarray  # [N, 2, 3] a point and its normal
+# For each iteration, what counts as an outlier: for a track in sigmas, and for ICP as a share of depth.
+_COARSE = ((300, 0.08), (100, 0.06), (30, 0.04), (10, 0.03), (5, 0.02), (3, 0.015))
+_FINE = ((10, 0.015), (4, 0.01), (2, 0.01), (2, 0.01), (2, 0.01))
+_MATCHES_PER_PAIR = 40
+_MATCH_SIGMA = 0.003  # radians
+_MATCH_DEPTH_SIGMA = 0.03
+_CORNER_DEPTH_SIGMA = 0.1  # far looser than the sensor, whose errors are smooth and so do not average out
+_MIN_DEPTH_WEIGHT = 0.05
+_TRACK_GAPS = (1, 2, 4, 8)
+_ICP_GAPS = (1, 3)
+_MAX_TARGETS = 10
+_MIN_TRACKS = 8  # between two frames; fewer may be chance
 
 
-def _surface(thumbnail: DepthMap) -> _Surface:
-    points, normals = thumbnail.points(), thumbnail.normals()
-    known = np.flatnonzero(thumbnail.depth > 0)
-    chosen = np.random.default_rng(0).choice(known, min(_SAMPLES, len(known)), replace=False)
-    return _Surface(points, normals, np.stack([x.reshape(-1, 3)[chosen] for x in (points, normals)], 1))
+def _match_tracks(frames: list[Keyframe], registrations: dict[Pair, Registration]) -> list[Tracks]:
+    tracks = []
+    for (host, target), registration in registrations.items():
+        spread = np.linspace(0, len(registration.inliers) - 1, min(len(registration.inliers), _MATCHES_PER_PAIR))
+        ours, theirs = registration.inliers[spread.astype(int)].T
+        features, seen = frames[host].features, frames[target].features.rays[None, theirs]
+        precision = np.full(len(ours), 1 / _MATCH_DEPTH_SIGMA)
+        whitening = np.broadcast_to(np.eye(2) / _MATCH_SIGMA, (1, len(ours), 2, 2))
+        sensed = np.log(features.depth[ours])
+        tracks.append(Tracks(host, features.rays[ours], sensed, precision, np.array([target]), seen, whitening))
+    return tracks
 
 
-def _pairs(maps: list[DepthMap], surfaces: list[_Surface]) -> list[tuple[int, int]]:
-    """Neighbours in time, and later or earlier frames that look at the same place from a like direction."""
-    centres = np.array([transform(m.pose, np.median(s.samples[:, 0], 0)) for m, s in zip(maps, surfaces, strict=True)])
-    eyes, looks = np.array([m.pose[:3, 3] for m in maps]), np.array([m.pose[:3, 2] for m in maps])
-    pairs = {(i, j) for i in range(len(maps)) for j in (i + 1, i + 3) if j < len(maps)}
-    for i, reach in enumerate(np.linalg.norm(centres - eyes, axis=1)):
-        apart = np.linalg.norm(centres - centres[i], axis=1) / reach + (1 - looks @ looks[i])
-        taken = i
-        for _ in range(_REVISITS):
-            apart[max(taken - 4, 0) : taken + 5] = np.inf
-            if apart[taken := int(apart.argmin())] < 1:
-                pairs.add((min(i, taken), max(i, taken)))
-    return sorted(pairs)
+def _patch_tracks(bundle: Bundle, host: int, targets: list[int]) -> Tracks | None:
+    frame = bundle.frames[host]
+    corners, photo = frame.corners, frame.pyramid()
+    if len(corners.pixels) < _MIN_TRACKS:
+        return None
+    scaled = corners._replace(depth=np.exp(bundle.log_depth_scales[host]) * corners.depth)
+    zoom = np.exp(bundle.log_focal_scale)
+    found = {}
+    for target in targets:
+        other = bundle.frames[target]
+        cameras = np.array([frame.intrinsics, other.intrinsics]) * [zoom, zoom, 1]
+        rays, whitening = track(scaled, (photo, other.pyramid()), cameras, bundle.motion(host, target))
+        if whitening.any((1, 2)).sum() >= _MIN_TRACKS:
+            found[target] = (zoom * rays, whitening / zoom)
+    if not found:
+        return None
+    seen, whitening = (np.array(part, np.float32) for part in zip(*found.values(), strict=True))
+    used = whitening.any((0, 2, 3))
+    rays = rays_through(corners.pixels[used], frame.intrinsics)
+    precision = np.sqrt(np.maximum(corners.weight[used], _MIN_DEPTH_WEIGHT)) / _CORNER_DEPTH_SIGMA
+    sensed = np.log(corners.depth[used, 0])
+    return Tracks(host, rays, sensed, precision, np.array(list(found)), seen[:, used], whitening[:, used])
 
 
-def _terms(
-    points: np.ndarray, normals: np.ndarray, residuals: np.ndarray, roots: np.ndarray, pose: np.ndarray
-) -> np.ndarray:
-    """[7, 7]: weighted products of each distance to a plane, and its six derivatives by the point's motion."""
-    points, normals = transform(pose, points), normals @ pose[:3, :3].T
-    rows = np.column_stack([np.cross(points, normals), normals, residuals]) * roots[:, None]
-    return rows.T @ rows
+def refine(bundle: Bundle, registrations: dict[Pair, Registration], pool: Executor) -> list[Tracks]:
+    """Adjusts the bundle, given the registrations that are known to be right. Returns its patch tracks."""
+    frames = bundle.frames
+    neighbours = in_sequence(len(frames), _ICP_GAPS)
+    bundle.adjust(_match_tracks(frames, registrations), neighbours + revisits(frames, bundle.poses), _COARSE)
 
-
-def _depth_terms(source: _Surface, pose: np.ndarray, target: _Surface, onto: DepthMap, tolerance: float) -> np.ndarray:
-    relative = np.linalg.inv(onto.pose) @ pose
-    points = transform(relative, source.samples[:, 0])
-    pixels = np.floor(onto.project(points)).astype(int)
-    inside = ((pixels >= 0) & (pixels < onto.depth.shape[::-1])).all(1)
-    points, (columns, rows) = points[inside], pixels[inside].T
-    normals = target.normals[rows, columns]
-    residuals = ((points - target.points[rows, columns]) * normals).sum(1)
-    alike = (source.samples[inside, 1] @ relative[:3, :3].T * normals).sum(1) > 0.8
-    roots = alike / (1 + (residuals / (tolerance * points[:, 2])) ** 2) / (_PAIR_SIGMA * points[:, 2] * _SAMPLES**0.5)
-    return _terms(points, normals, residuals, roots, onto.pose)
-
-
-def _feature_terms(matches: np.ndarray, pose: np.ndarray, onto: np.ndarray, tolerance: float) -> np.ndarray:
-    """A spot must lie on the ray through its match, which is where two planes meet."""
-    points, depth = transform(np.linalg.inv(onto) @ pose, matches[:, 0]), matches[:, 1, 2]
-    normals = np.cross(np.eye(3)[:2, None], matches[:, 1] / depth[:, None])
-    residuals = (points * normals).sum(-1)
-    spread = np.linalg.norm(residuals, axis=0) / (tolerance * depth)
-    roots = 1 / (1 + spread**2) / (_FEATURE_SIGMA * depth * max(len(matches), 50) ** 0.5)
-    return _terms(np.tile(points, (2, 1)), normals.reshape(-1, 3), residuals.ravel(), np.tile(roots, 2), onto)
-
-
-def _step_terms(position: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """[7, 7] as above, for how the corrections of two neighbours differ at a camera's position."""
-    at_camera = np.eye(6)
-    at_camera[3:, :3] = np.cross(position, np.eye(3))
-    rows = np.column_stack([at_camera, at_camera @ change]) / _STEP_SIGMA[:, None]
-    return rows.T @ rows
-
-
-def _solve(pairs: list[tuple[int, int]], terms: np.ndarray, count: int) -> np.ndarray:
-    """[count, 6] small rotations and shifts. A term depends on its two frames' difference; frame 0 stays."""
-    ends = (np.tile([1.0, -1], len(pairs)), np.ravel(pairs), np.arange(0, 2 * len(pairs) + 1, 2))
-    difference = sparse.kron(sparse.csr_array(ends, (len(pairs), count))[:, 1:], sparse.eye_array(6), "csr")
-    blocks = sparse.bsr_array((terms[:, :6, :6], np.arange(len(pairs)), np.arange(len(pairs) + 1)))
-    motion = spsolve((difference.T @ blocks @ difference).tocsc(), -(difference.T @ terms[:, :6, 6].ravel()))
-    return np.vstack([np.zeros(6), motion.reshape(-1, 6)])
-
-
-def _disagreement(maps: list[DepthMap], pairs: list[tuple[int, int]]) -> float:
-    """Looks from the second frame of each pair into the first, with all pixels; the solver did the reverse with few."""
-    medians = [np.median(shared) for i, j in pairs if len(shared := differences(maps[j], maps[i]))]
-    return float(np.mean(np.minimum(medians, 0.05))) if medians else np.inf
-
-
-class Refinement(NamedTuple):
-    poses: list[np.ndarray]
-    before: float  # mean relative depth difference between overlapping frames
-    after: float
-
-    @property
-    def kept(self) -> bool:
-        return self.after < _WORTHWHILE * self.before
-
-
-def refine_poses(thumbnails: list[DepthMap], features: list[Features]) -> Refinement:
-    """The refined poses if they make frames agree clearly better, else the given ones."""
-    given, surfaces = [thumbnail.pose for thumbnail in thumbnails], [_surface(thumbnail) for thumbnail in thumbnails]
-    if len(given) < 3:
-        return Refinement(given, np.inf, np.inf)
-    origin = rigid(Rotation.identity(), given[0][:3, 3])  # rotations are small only about a point nearby
-    maps = [replace(thumbnail, pose=np.linalg.inv(origin) @ thumbnail.pose) for thumbnail in thumbnails]
-    pairs, steps = _pairs(maps, surfaces), [(i, i + 1) for i in range(len(maps) - 1)]
-    before, corrections = _disagreement(maps, pairs), np.zeros((len(maps), 6))
-    matches = [match(features[i], features[j]) for i, j in pairs]
-    for tolerance in _TOLERANCES:
-        terms = [
-            _depth_terms(surfaces[i], maps[i].pose, surfaces[j], maps[j], tolerance)
-            + _feature_terms(matched, maps[i].pose, maps[j].pose, tolerance)
-            for (i, j), matched in zip(pairs, matches, strict=True)
-        ]
-        terms += [_step_terms(maps[j].pose[:3, 3], corrections[i] - corrections[j]) for i, j in steps]
-        motions = _solve(pairs + steps, np.array(terms), len(maps))
-        corrections += motions
-        maps = [
-            replace(m, pose=rigid(Rotation.from_rotvec(x[:3]), x[3:]) @ m.pose)
-            for m, x in zip(maps, motions, strict=True)
-        ]
-    refinement = Refinement([origin @ m.pose for m in maps], before, _disagreement(maps, pairs))
-    return refinement if refinement.kept else refinement._replace(poses=given)
+    loops = revisits(frames, bundle.poses)
+    targets = defaultdict(list)
+    for first, second in dict.fromkeys(
+        [*in_sequence(len(frames), _TRACK_GAPS[:2]), *loops, *in_sequence(len(frames), _TRACK_GAPS[2:])]
+    ):
+        targets[first].append(second)
+        targets[second].append(first)
+    found = pool.map(partial(_patch_tracks, bundle), targets, (own[:_MAX_TARGETS] for own in targets.values()))
+    tracks = [own for own in found if own is not None]
+    bundle.adjust(tracks, neighbours + loops, _FINE)
+    return tracks
