@@ -26,5 +26,4 @@ def test_refinement_removes_drift(tour, tmp_path, textured):
     solve_poses(views, Capture.from_frames(tour, (0, 1, 0)), ScanOptions(), ScanReport(len(tour)))
     refined = [camera.pose for camera in views.cameras.values()]
     before, after = (np.linalg.norm((poses - truth)[:, :3, 3], axis=1).mean() for poses in (drifted, refined))
-    print(before, after)
     assert after < 0.4 * before

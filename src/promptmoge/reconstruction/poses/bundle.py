@@ -20,7 +20,7 @@ from promptmoge.reconstruction.poses.keyframe import Keyframe
 
 _UNKNOWNS = 7
 _FOCAL, _MOTION_SCALE = -2, -1  # the shared unknowns come last
-_ICP_SIGMA = 0.004  # of depth. A sensor's errors are smooth, so a whole pair counts as one measurement this good
+_ICP_SIGMA = 0.0015  # of depth. A sensor's errors are smooth, so a whole pair counts as one measurement this good
 _DEPTH_SCALE_SIGMA = 0.005
 _DEPTH_OUTLIER = 0.03  # a track's distance from the sensor at which that counts half
 _MOTION_SCALE_SIGMA = 0.03  # ARKit's tracking and its LiDAR differ by 0 to 4 %

@@ -56,6 +56,10 @@ class Keyframe:
             depth_scale=depth * self.depth_scale,
         )
 
+    def repeats(self, other: "Keyframe") -> bool:
+        """Whether both have the very same photo, as when a stream freezes. That says nothing of their motion."""
+        return np.array_equal(self.texture, other.texture)
+
     def pyramid(self) -> list[np.ndarray]:
         return pyramid(np.load(self.photo))
 

@@ -49,6 +49,8 @@ def _patch_tracks(bundle: Bundle, host: int, targets: list[int]) -> Tracks | Non
     found = {}
     for target in targets:
         other = bundle.frames[target]
+        if frame.repeats(other):
+            continue
         cameras = np.array([frame.intrinsics, other.intrinsics]) * [zoom, zoom, 1]
         rays, whitening = track(scaled, (photo, other.pyramid()), cameras, bundle.motion(host, target))
         if whitening.any((1, 2)).sum() >= _MIN_TRACKS:
