@@ -40,15 +40,17 @@ def pinhole_values(frame):
     return frame.intrinsics.flat[[0, 4, 2, 5]].tolist()
 
 
-def write_video(path, images, stamps, codec="libx264"):
+def write_video(path, images, stamps, codec="libx264", keyframes=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         options = {"crf": "14", "g": "4", "preset": "veryfast", "x265-params": "log-level=none"}
         stream = container.add_stream(codec, 60, options)
         stream.height, stream.width = images[0].shape[:2]
-        for image, stamp in zip(images, stamps, strict=True):
+        for number, (image, stamp) in enumerate(zip(images, stamps, strict=True)):
             frame = av.VideoFrame.from_ndarray(image, "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 60)
+            if number in keyframes:
+                frame.pict_type = av.video.frame.PictureType.I
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
@@ -98,7 +100,9 @@ def polycam(folder, frames, corrected=0):
         camera |= {f"t_{i}{j}": (frame.pose @ GL)[i, j] for i in range(3) for j in range(4)}
         save(keyframes / f"cameras/{name}.json", camera)
         if n < corrected:
-            save(keyframes / f"corrected_cameras/{name}.json", camera | {"t_03": camera["t_03"] + 1, "fx": 999})
+            moved = {"t_03": camera["t_03"] + 1, "fx": camera["fx"] + 2}
+            save(keyframes / f"corrected_cameras/{name}.json", camera | moved)
+            save(keyframes / f"corrected_images/{name}.jpg", 255 - frame.image)
         save(keyframes / f"images/{name}.jpg", frame.image)
         save(keyframes / f"depth/{name}.png", mm(frame))
         save(keyframes / f"confidence/{name}.png", np.array([0, 127, 255], np.uint8)[frame.confidence])

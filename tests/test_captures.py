@@ -150,13 +150,18 @@ def test_tables_as_spreadsheets_save_them(tmp_path_factory, separator, line_end,
     assert list(table) == ["x", "y"] and table["x"].tolist() == values and (-table["y"]).tolist() == values
 
 
-@pytest.mark.parametrize(("corrected", "shift"), [(0, 0), (6, 0), (12, 1)])
-def test_polycam_never_mixes_pose_sets(walk, tmp_path, corrected, shift):
-    apps.polycam(tmp_path, walk, corrected)
-    capture = open_capture(tmp_path)
-    for number in (0, 11):
-        assert_same(capture[number], walk[number], rigid(Rotation.identity(), (shift, 0, 0)))
-    assert ("raw poses" in capture.notes[0]) == (shift == 0)
+@pytest.mark.parametrize(("corrected", "with_photos"), [(0, True), (2, True), (3, False), (3, True)])
+def test_polycam_never_mixes_the_raw_and_the_corrected_set(walk, tmp_path, corrected, with_photos):
+    apps.polycam(tmp_path, walk[:3], corrected)
+    if not with_photos:
+        shutil.rmtree(tmp_path / "keyframes/corrected_images")
+    capture, whole = open_capture(tmp_path), corrected == 3 and with_photos
+    for frame, written in zip(capture, walk[:3], strict=True):
+        if whole:
+            longer = written.intrinsics + np.diag([2, 0, 0])
+            written = replace(written, image=255 - written.image, intrinsics=longer)
+        assert_same(frame, written, rigid(Rotation.identity(), (whole, 0, 0)))
+    assert ("raw poses" in capture.notes[0]) != whole
 
 
 def test_scannet_counts_what_it_skips_and_names_its_poses(walk, tmp_path):

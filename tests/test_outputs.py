@@ -55,6 +55,15 @@ def test_anything_else_needs_overwrite(tmp_path, source, name, cause):
     assert (tmp_path / "room.glb").read_text() == source and files_under(tmp_path) == list(before)
 
 
+def test_any_source_replaces_only_our_untouched_result(tmp_path):
+    write(tmp_path)
+    write(tmp_path, "scan b", any_source=True)
+    assert (tmp_path / "room.glb").read_text() == "scan b"
+    (tmp_path / "room.glb").write_text("edited")
+    with pytest.raises(OutputError, match="has been changed"):
+        write(tmp_path, any_source=True)
+
+
 def test_an_edited_record_is_kept_and_so_is_an_input_even_with_overwrite(tmp_path):
     write(tmp_path)
     record = tmp_path / "record.json"

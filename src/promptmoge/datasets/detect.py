@@ -1,4 +1,4 @@
-"""`open_datasets`: finds the data sets in a folder or a zip, however they are nested."""
+"""`open_datasets`: finds the data sets in a folder or an archive, however they are nested."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -7,8 +7,15 @@ from typing import Literal
 
 from promptmoge.datasets import frame_folders, hypersim, moge_sets, scans
 from promptmoge.datasets.sample import DataSet
-from promptmoge.io.captures.archive import MAX_FOLDER_DEPTH, Folder, is_litter, open_tree, unzip
-from promptmoge.io.captures.detect import open_capture
+from promptmoge.io.captures.archive import (
+    ARCHIVE_SUFFIXES,
+    MAX_FOLDER_DEPTH,
+    Folder,
+    is_litter,
+    open_tree,
+    unpack,
+    without_archive_suffix,
+)
 from promptmoge.types.exceptions import InputError
 
 Split = Literal["training", "validation"]
@@ -26,11 +33,11 @@ def _kind(folder_name: str, names: Collection[str]) -> str | None:
 
 
 def _wanted(names: Collection[str], split: Split) -> list[str]:
-    """Where both official splits lie side by side, only the one asked for. A zip yields to its unpacked folder."""
+    """Where both official splits lie side by side, only the one asked for. An archive yields to its folder."""
     other = {"training": "validation", "validation": "training"}[split]
-    return [
-        n for n in sorted(names) if (n != other or split not in names) and not (n[-4:] == ".zip" and n[:-4] in names)
-    ]
+    unwanted = {other} if split in names else set()
+    unwanted |= {name for name in names if name.endswith(ARCHIVE_SUFFIXES) and without_archive_suffix(name) in names}
+    return sorted(set(names) - unwanted)
 
 
 def _in_tree(folder: Folder, split: Split) -> Iterator[tuple[str, Folder]]:
@@ -41,8 +48,8 @@ def _in_tree(folder: Folder, split: Split) -> Iterator[tuple[str, Folder]]:
     for name in _wanted(names, split):
         if name in folder.folders:
             yield from _in_tree(folder.folders[name], split)
-        elif name.endswith(".zip"):
-            yield from _in_tree(unzip(folder.files[name]), split)
+        elif name.endswith(ARCHIVE_SUFFIXES):
+            yield from _in_tree(unpack(folder.files[name]), split)
 
 
 def _on_disk(path: Path, split: Split, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Folder]]:
@@ -54,17 +61,17 @@ def _on_disk(path: Path, split: Split, above: tuple[Path, ...] = ()) -> Iterator
         yield from _in_tree(open_tree(path), split)
     elif path.resolve() not in above:  # or it is a link back up
         for name in _wanted(children, split):
-            if children[name].is_dir() or name.endswith(".zip"):
+            if children[name].is_dir() or name.endswith(ARCHIVE_SUFFIXES):
                 yield from _on_disk(children[name], split, (*above, path.resolve()))
 
 
 def open_datasets(path: Path, split: Split) -> list[DataSet]:
-    """ARKitScenes, Hypersim, MoGe's sets and frame folders. For training, anything else is read as one scan."""
+    """ARKitScenes, Hypersim, MoGe's sets and frame folders. For training, anything else is read as scans."""
     path, units = path.absolute(), defaultdict[str, list[Folder]](list)
     for kind, folder in _on_disk(path, split):
         units[kind].append(folder)
     if not units and split == "training":
-        return [scans.of_capture(open_capture(path), path.stem)]
+        return [scans.read_scans(path)]
     by_set = defaultdict[str, list[Folder]](list)
     for folder in units["moge"]:
         by_set[moge_sets.set_name(folder) or path.stem].append(folder)

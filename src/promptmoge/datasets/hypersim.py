@@ -18,40 +18,47 @@ from promptmoge.types.exceptions import InputError
 
 _CAMERAS = "metadata_camera_parameters.csv"
 _TO_OPENCV = np.array([1, -1, -1])
+# Hypersim's own tone map: it exposes the 90th percentile of brightness to 0.8 after gamma.
+_LUMA, _GAMMA = np.array([0.3, 0.59, 0.11]), 2.2
+_EXPOSED_QUANTILE, _EXPOSED_VALUE = 0.9, 0.8
+_DARKEST = 1e-4  # keeps a black frame from dividing by zero
 
 
 def _array(file: File) -> np.ndarray:
     with needs_extra("research"):
         import h5py
     with reading(file, "Hypersim array") as data, h5py.File(io.BytesIO(read_all(data))) as arrays:
-        check_size(arrays["dataset"].shape[0], arrays["dataset"].size // arrays["dataset"].shape[0], "array")
-        return np.nan_to_num(arrays["dataset"][()].astype(np.float32), nan=0, posinf=0, neginf=0)
+        stored = arrays["dataset"]
+        if not isinstance(stored, h5py.Dataset) or stored.ndim < 2 or not stored.size:
+            raise InputError("holds no picture")
+        check_size(len(stored), stored.size // len(stored), "array")
+        return np.nan_to_num(stored[()].astype(np.float32), nan=0, posinf=0, neginf=0)
 
 
 def _tone_mapped(colour: np.ndarray, known: np.ndarray) -> np.ndarray:
-    brightness = colour[known] @ np.array([0.3, 0.59, 0.11])
-    scale = 0.8**2.2 / max(float(np.quantile(brightness, 0.9)) if known.any() else 1, 1e-4)
-    return np.rint(255 * (colour * scale).clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
+    bright = float(np.quantile(colour[known] @ _LUMA, _EXPOSED_QUANTILE)) if known.any() else 1
+    exposure = _EXPOSED_VALUE**_GAMMA / max(bright, _DARKEST)
+    return np.rint(255 * (colour * exposure).clip(0, 1) ** (1 / _GAMMA)).astype(np.uint8)
 
 
 def _load(colour: File, distance: File, normal: File | None, from_uv: np.ndarray) -> Sample:
     lengths = _array(distance)
     height, width = lengths.shape
-    # Most cameras have a tilted image plane. Split into a turn and a pinhole, they give depth square to that plane.
+    # Most cameras have a tilted image plane. QR splits them into a rotation and a pinhole square to that plane.
     to_uv = np.array([[2 / width, 0, -1], [0, -2 / height, 1], [0, 0, 1]])
     turn, to_ray = np.linalg.qr(_TO_OPENCV[:, None] * from_uv @ to_uv)
     signs = np.sign(to_ray.diagonal())
-    turn, to_ray = turn * signs, to_ray * signs[:, None] / abs(to_ray[2, 2])
+    turn = turn * signs  # so that the focal lengths are positive
+    to_ray = to_ray * signs[:, None] / abs(to_ray[2, 2])  # the inverse of the intrinsics
     y, x = np.mgrid[:height, :width] + 0.5
-    rays = (np.dstack([x, y, np.ones_like(x)]) @ to_ray.T).astype(np.float32)
+    rays = (np.dstack([x, y, np.ones_like(x)]) @ to_ray.T).astype(np.float32)  # [H, W, 3], with z = 1
     normals = None
     if normal:
         normals = ((_array(normal) * _TO_OPENCV) @ turn).astype(np.float32)
-        normals *= -np.sign((normals * rays).sum(-1, keepdims=True))
+        normals *= -np.sign((normals * rays).sum(-1, keepdims=True))  # some are stored facing away
     camera = pinhole(*np.linalg.inv(to_ray).flat[[0, 4, 2, 5]])
-    return Sample(
-        _tone_mapped(_array(colour), lengths > 0), lengths / np.linalg.norm(rays, axis=-1), camera, None, normals
-    )
+    depth = lengths / np.linalg.norm(rays, axis=-1)
+    return Sample(_tone_mapped(_array(colour), lengths > 0), depth, camera, None, normals)
 
 
 def _camera(scene: Folder) -> np.ndarray:
@@ -68,13 +75,12 @@ def read(scenes: list[Folder]) -> DataSet:
     entries = []
     for scene in scenes:
         from_uv, images, room = _camera(scene), scene.folder("images"), scene.path.name
-        for camera in sorted(
-            m[1] for name in images.folders if (m := re.fullmatch(r"(scene_cam_\d+)_final_hdf5", name))
-        ):
-            colours, distances, normals = (
-                numbered(images.folder(f"{camera}_{folder}_hdf5"), rf"frame\.(\d+)\.{kind}\.hdf5")
-                for folder, kind in (("final", "color"), ("geometry", "depth_meters"), ("geometry", "normal_cam"))
-            )
+        matches = (re.fullmatch(r"(scene_cam_\d+)_final_hdf5", name) for name in sorted(images.folders))
+        for camera in (match[1] for match in matches if match):
+            final, geometry = images.folder(f"{camera}_final_hdf5"), images.folder(f"{camera}_geometry_hdf5")
+            colours = numbered(final, r"frame\.(\d+)\.color\.hdf5")
+            distances = numbered(geometry, r"frame\.(\d+)\.depth_meters\.hdf5")
+            normals = numbered(geometry, r"frame\.(\d+)\.normal_cam\.hdf5")
             for number in sorted(colours.keys() & distances.keys()):
                 load = partial(_load, colours[number], distances[number], normals.get(number), from_uv)
                 entries.append(Entry(f"{room}/{camera}/{number}", room, f"{room}/{camera}", load))

@@ -6,6 +6,8 @@ import numpy as np
 
 from promptmoge.geometry.camera import pinhole
 
+_MIN_SKY_TILT = 0.2  # sine of 12°; nearer to straight up or down, no side of the picture is the top
+
 
 class Orientation(NamedTuple):
     """What turns a stored picture upright: an optional transpose, then optional flips."""
@@ -22,9 +24,10 @@ class Orientation(NamedTuple):
     def from_sky(sky: np.ndarray) -> "Orientation":
         """The quarter turn that puts `sky`, a unit vector in the camera's axes, at the top."""
         x, y = sky[:2]
-        if max(abs(x), abs(y)) < 0.2:  # looking at the floor or the ceiling, where no way is up
+        if max(abs(x), abs(y)) < _MIN_SKY_TILT:
             return Orientation()
-        return Orientation.from_exif((1, 6, 8, 3)[np.argmax([-y, -x, x, y])])
+        towards_top_by_tag = {1: -y, 6: -x, 8: x, 3: y}
+        return Orientation.from_exif(max(towards_top_by_tag, key=towards_top_by_tag.__getitem__))
 
     def inverse(self) -> "Orientation":
         return Orientation(True, self.flip_columns, self.flip_rows) if self.transpose else self
@@ -35,7 +38,9 @@ class Orientation(NamedTuple):
     def map(self, array: np.ndarray) -> np.ndarray:
         """Turns [H, W, ...]."""
         array = array.swapaxes(0, 1) if self.transpose else array
-        return np.ascontiguousarray(array[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1])
+        array = array[::-1] if self.flip_rows else array
+        array = array[:, ::-1] if self.flip_columns else array
+        return np.ascontiguousarray(array)
 
     def intrinsics(self, intrinsics: np.ndarray, stored_size: tuple[int, ...]) -> np.ndarray:
         (fx, _, cx), (_, fy, cy) = intrinsics[:2]

@@ -53,8 +53,8 @@ def files_fingerprint(*files: Source | None) -> str:
 
 
 def _content(record: Record) -> str:
-    if sources := getattr(record, "sources", ()):
-        return files_fingerprint(*sources)
+    if record.sources:
+        return files_fingerprint(*record.sources)
     try:  # made from arrays
         return _digest([*record.readings(), record.photo().image if record.photo else None])
     except InputError:

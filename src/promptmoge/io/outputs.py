@@ -31,6 +31,7 @@ class Output:
     names: Collection[str]  # files, and folders with all that is in them
     source: str
     overwrite: bool
+    any_source: bool
     inputs: Collection[Source | None]
 
     def _present(self, names: Iterable[str]) -> list[str]:
@@ -57,7 +58,7 @@ class Output:
                 fault = "has been changed since it was written"
             else:
                 ours.append(name)
-                fault = "" if receipt.source == self.source else "holds the result of another input"
+                fault = "" if self.any_source or receipt.source == self.source else "holds the result of another input"
             hidden = PurePosixPath(name).name.startswith(".") and name not in more  # such as .DS_Store
             if fault and not self.overwrite and not hidden:
                 raise OutputError(f"{path}: {fault}; {_WAYS_OUT}")
@@ -92,6 +93,7 @@ def claim(
     *,
     source: str,
     overwrite: bool = False,
+    any_source: bool = False,
     inputs: Collection[Source | None] = (),
     whole_folder: bool = False,
 ) -> Iterator[Output]:
@@ -99,9 +101,9 @@ def claim(
 
     `record` is the result's JSON file; `names` are the files and folders beside it that the result may consist of;
     `source` is the input's fingerprint. Without `overwrite`, only an untouched result of the same source is replaced,
-    and `inputs` never are. `whole_folder` keeps out every other command that writes a folder there.
+    or with `any_source` of any; `inputs` never are. `whole_folder` keeps out other commands that write a folder there.
     """
-    output = Output(record.parent, record.name, names, source, overwrite, inputs)
+    output = Output(record.parent, record.name, names, source, overwrite, any_source, inputs)
     with locked(record.parent, None if whole_folder else record.name):
         output.check()
         yield output

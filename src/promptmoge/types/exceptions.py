@@ -5,6 +5,14 @@ class InputError(ValueError):
     """Its message names the cause, and the file if there is one; the command line prints it without a traceback."""
 
 
+class UnitError(InputError):
+    """Depth whose median, read as metres, is `median`, which no scene has."""
+
+    def __init__(self, message: str, median: float = float("nan")) -> None:
+        super().__init__(message)
+        self.median = median
+
+
 class FitError(InputError):
     """The network's geometry could not be tied to the sensor, so there are no metres to give."""
 

@@ -9,14 +9,16 @@ from promptmoge.geometry.camera import pinhole
 from promptmoge.geometry.poses import pose_at, rigid
 from promptmoge.io.captures import streams
 from promptmoge.io.captures.archive import File, Folder, beside
+from promptmoge.io.captures.findings import Findings, frames
 from promptmoge.io.captures.text import read_keyed, read_matrix
 from promptmoge.io.maps import read_depth
 from promptmoge.types.calibration import ARKITSCENES_TABLE
-from promptmoge.types.capture import Z_UP, Capture, Record
+from promptmoge.types.capture import Z_UP, Capture
 
 _STAMP = r".*_(\d+\.\d{3})"
-_PHOTO_ASSETS = ("wide", "color", "vga_wide", "lowres_wide")  # one camera, largest first
-_MILLISECONDS = 5
+# One camera, largest first. The smaller ones have their size beside them.
+_PHOTO_ASSETS = {"wide": "", "color": "", "vga_wide": "640×480", "lowres_wide": "256×192"}
+_SAME_MOMENT = 5  # milliseconds, as in Apple's own loader
 _SKY = {"up": (0, -1, 0), "left": (-1, 0, 0), "right": (1, 0, 0), "down": (0, 1, 0)}
 _WIDE_CAMERA = (pinhole(1601.96, 1601.96, 936.545, 709.61), (1440, 1920))  # the report's typical one
 
@@ -31,10 +33,22 @@ def _pincam(file: File) -> tuple[np.ndarray, tuple[int, int]]:
 
 
 def _trajectory(file: File | None) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Times and poses, from lines of a time and a world-to-camera rotation vector and translation."""
     rows = read_matrix(file, "trajectory", 7) if file else np.empty((0, 7))
     rows = rows[np.isfinite(rows).all(1)]
     rows = rows[rows[:, 0].argsort()]
     return rows[:, 0], [np.linalg.inv(rigid(Rotation.from_rotvec(row[1:4]), row[4:])) for row in rows]
+
+
+def _photo_asset(folder: Folder) -> str:
+    return next((asset for asset in _PHOTO_ASSETS if folder.folder(asset).files), "wide")
+
+
+def small_photos(folder: Folder) -> str:
+    """A clause for a video that lacks the full-size photos, on which published figures are measured."""
+    asset = _photo_asset(folder)
+    size = _PHOTO_ASSETS[asset]
+    return f"the photos are the small {asset} ({size}), since wide (1920×1440) is absent" if size else ""
 
 
 def metadata(folder: Folder) -> dict[str, str]:
@@ -53,32 +67,38 @@ def read(folder: Folder) -> Capture:
     def stream(asset: str, suffix: str = streams.MAPS) -> dict[int, File]:
         return streams.numbered(folder.folder(asset), _STAMP + suffix)
 
-    notes: list[str] = []
+    findings = Findings()
     depths, confidences, truths = stream("lowres_depth"), stream("confidence"), stream("highres_depth")
-    photos = next(filter(None, (stream(asset, streams.PHOTOS) for asset in _PHOTO_ASSETS)), {})
-    cameras = [streams.read_each(stream(f"{asset}_intrinsics", r"\.pincam"), _pincam, notes) for asset in _PHOTO_ASSETS]
-    times, poses = _trajectory(folder.file("lowres_wide.traj"))
+    photos = stream(_photo_asset(folder), streams.PHOTOS)
+    cameras = [findings.read_each(stream(f"{asset}_intrinsics", r"\.pincam"), _pincam) for asset in _PHOTO_ASSETS]
+    trajectory = folder.file("lowres_wide.traj")
+    times, poses = _trajectory(trajectory)
     records, assumed = [], 0
-    for stamp, file in sorted(depths.items()):
-        camera = next(filter(None, (streams.nearest(asset, stamp, _MILLISECONDS) for asset in cameras)), None)
+    for stamp, depth in sorted(depths.items()):
+        photo, confidence, truth = (streams.nearest(s, stamp, _SAME_MOMENT) for s in (photos, confidences, truths))
+        camera = next(filter(None, (streams.nearest(asset, stamp, _SAME_MOMENT) for asset in cameras)), None)
         assumed += camera is None
-        truth = streams.nearest(truths, stamp, _MILLISECONDS)
-        record = Record(
-            file.stem,
-            streams.photo_loader(streams.nearest(photos, stamp, _MILLISECONDS)),
-            partial(read_depth, file),
-            streams.confidence_loader(streams.nearest(confidences, stamp, _MILLISECONDS)),
-            *camera or _WIDE_CAMERA,
+        intrinsics, size = camera or _WIDE_CAMERA
+        record = streams.record_of_files(
+            depth.stem,
+            photo,
+            depth,
+            confidence,
+            intrinsics=intrinsics,
+            intrinsics_size=size,
             timestamp=stamp / 1000,
             pose=pose_at(stamp / 1000, times, poses),
             truth=partial(read_depth, truth) if truth else None,
         )
         records.append(record)
-    notes += streams.skipped(max(0, len(photos) - sum(bool(record.photo) for record in records)), "with no depth")
+
+    used = {source for record in records for source in record.sources}
+    findings.skip((photo.stem for photo in photos.values() if photo not in used), "no depth")
     if assumed:
-        notes.append(f"{assumed} frames have no .pincam, so the data set's typical intrinsics are assumed")
-    if not poses:
-        notes.append("lowres_wide.traj is missing, so there are no poses")
-    return Capture(
-        "ARKitScenes", records, up=Z_UP, calibration=ARKITSCENES_TABLE, sky=_labelled_sky(folder), notes=notes
+        findings.assumptions.append(f"the data set's typical intrinsics hold for {frames(assumed)} with no .pincam")
+    if small := small_photos(folder):
+        findings.notes.append(small)
+    no_poses = "lowres_wide.traj does not cover the frames' times" if trajectory else "lowres_wide.traj is missing"
+    return findings.capture(
+        "ARKitScenes", records, up=Z_UP, calibration=ARKITSCENES_TABLE, sky=_labelled_sky(folder), no_poses=no_poses
     )

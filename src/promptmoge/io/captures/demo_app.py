@@ -4,8 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from promptmoge.io import fields
 from promptmoge.io.captures import streams
 from promptmoge.io.captures.archive import File, Folder
+from promptmoge.io.captures.findings import Findings
 from promptmoge.io.reading import read_all, reading, reading_json
 from promptmoge.types.capture import Capture, Record
 from promptmoge.types.checks import check_depth
@@ -18,7 +20,7 @@ def recognise(folder: Folder) -> bool:
     return any(_DEPTH in frame.files for frame in (folder, *folder.folders.values()))
 
 
-def _depth(file: File, grid: tuple[int, int]) -> np.ndarray:
+def _depth(file: File, grid: tuple[int, ...]) -> np.ndarray:
     with reading(file, "depth") as data:
         return check_depth(np.frombuffer(read_all(data), "<f4").reshape(grid))
 
@@ -29,14 +31,20 @@ def _record(depth: File, name: str) -> Record:
     if (metadata := folder.file("meta.json", "metadata.json")) is None:
         raise InputError(f"{folder}: meta.json is missing")
     with reading_json(metadata, "metadata") as meta:
-        size, grid = ((int(meta[key][0]), int(meta[key][1])) for key in ("image", "lidar"))
-        camera = np.array(meta["intrinsics"], float).reshape(3, 3)
-    return Record(name, streams.photo_loader(folder.file("rgb.jpg")), partial(_depth, depth, grid), None, camera, size)
+        size, grid = (tuple(map(int, np.nan_to_num(fields.numbers(meta, key, 2)))) for key in ("image", "lidar"))
+        if min(*size, *grid) < 1:
+            raise InputError("a width or height is not positive")
+        camera = fields.numbers(meta, "intrinsics", 3, 3)
+    photo, read = folder.file("rgb.jpg"), partial(_depth, grid=grid)
+    return streams.record_of_files(name, photo, depth, read=read, intrinsics=camera, intrinsics_size=size)
 
 
 def read(folder: Folder) -> Capture:
     depths = [frame.files[_DEPTH] for frame in folder.walk() if _DEPTH in frame.files]
     names = dict(zip(depths, streams.unique_names([str(d.container.path.absolute()) for d in depths]), strict=True))
-    notes: list[str] = []
-    records = streams.read_each(dict(enumerate(depths)), lambda depth: _record(depth, names[depth]), notes)
-    return Capture("PromptMoGe demo", list(records.values()), "AVFoundation LiDAR", notes=notes)
+    findings = Findings()
+    by_name = {name: depth for depth, name in names.items()}
+    records = findings.read_each(by_name, lambda depth: _record(depth, names[depth]), str)
+    return findings.capture(
+        "PromptMoGe demo", list(records.values()), sensor="AVFoundation LiDAR", no_poses="the app saves single frames"
+    )

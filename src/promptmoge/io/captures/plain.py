@@ -1,121 +1,108 @@
-"""A plain folder of photos and depth, paired by their paths without words like `rgb` and `depth`."""
+"""A plain folder of photos and depth, with cameras in any of the usual files. Research data sets are read as one too,
+with the unit and the camera that their `Layout` adds."""
 
-import re
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from promptmoge.io.captures import streams
-from promptmoge.io.captures.archive import File, Folder
-from promptmoge.io.captures.cameras import CAMERAS_FILE, with_cameras, with_trajectory
-from promptmoge.io.captures.text import read_matrix
-from promptmoge.io.maps import read_depth
-from promptmoge.io.reading import reading_json
+from promptmoge.io.captures import pairing, streams
+from promptmoge.io.captures.archive import Folder, common_ancestor
+from promptmoge.io.captures.camera_files import Camera
+from promptmoge.io.captures.findings import Findings, unread_files
+from promptmoge.io.captures.pairing import FrameFiles, Pairing
+from promptmoge.io.captures.side_files import POSE_FILES, SideFiles
+from promptmoge.io.maps import read_depth, read_depth_assuming
 from promptmoge.types.capture import Capture, Record
 from promptmoge.types.exceptions import InputError
 
-# In order of precedence: "depth_confidence" is confidence, and "depth_gt" is truth.
-_ROLES = {
-    "confidence": {"conf", "confs", "confidence", "confidences"},
-    "truth": {"truth", "gt"},
-    "depth": {"depth", "depths", "lidar"},
-    "other": {"mask", "masks", "normal", "normals", "preview", "label", "labels"},
-}
-_COLOUR = {"rgb", "color", "colour", "photo", "photos"}
-_FILLER = {"frame", "frames", "image", "images", "img", "map", "maps", "arkit", "mm"}.union(_COLOUR, *_ROLES.values())
-_TIME = re.compile(r"\d+\.\d+")
-_SAME_MOMENT = 0.02  # seconds
-Key = tuple[str, ...]
+_UNIT_PROBES = 5  # frames that are tried for the summary of the depth's range
 
 
-def _words(text: str) -> list[str]:
-    return [
-        word.lstrip("0") or "0" if word.isdigit() else word
-        for word in re.findall(r"\d+\.\d+|\d+|[^\W\d_]+", text.lower())
-    ]
+class Layout(NamedTuple):
+    app: str = "plain folder"
+    camera: Camera = Camera()  # the data set's, for what the scan's own files do not say
+    unit_is_certain: bool = True  # false for a layout that people also fill with depth in other units
+    camera_is_assumed: bool = True  # false if it was read from a file of the data set
+    spare_files: Collection[str] = ()  # camera files of the layout that are not needed
 
 
-def _classify(root: Folder) -> dict[str, dict[Key, File]]:
-    found: dict[str, dict[Key, File]] = defaultdict(dict)
-    for folder in root.walk():
-        if folder is not root and _ROLES["other"].intersection(_words(folder.path.name)):
-            continue
-        parents = _words(str(folder.path.relative_to(root.path)))
-        for name, file in folder.files.items():
-            is_photo, is_map = (re.search(suffix + "$", name) for suffix in (streams.PHOTOS, streams.MAPS))
-            words = _words(file.stem)
-            # The folder's name speaks for a file that could be a map and does not call itself a colour picture.
-            hints = _words(folder.path.name) if folder is not root and is_map and _COLOUR.isdisjoint(words) else []
-            named = (role for place in (words, hints) for role, marks in _ROLES.items() if marks.intersection(place))
-            role = next(named, "photo" if is_photo else "depth")
-            if role != "other" and (is_photo if role == "photo" else is_map):
-                key = tuple(word for word in parents + words if word not in _FILLER)
-                if (twin := found[role].setdefault(key, file)) is not file:
-                    raise InputError(f"{file}: this and {twin} are both the {role} of one frame; keep one")
-    return found
+def _unwrapped(folder: Folder) -> Folder:
+    while len(folder.folders) == 1 and not folder.files:
+        (folder,) = folder.folders.values()
+    return folder
 
 
-def _time(key: Key) -> float | None:
-    return float(key[-1]) if key and _TIME.fullmatch(key[-1]) else None
+def find_scans(root: Folder, without: Collection[Folder] = ()) -> Counter[Folder]:
+    """The folders that each hold a scan, with their numbers of frames. Folders of a single frame make up one scan,
+    and so do any under a shared pose file."""
+    frames = pairing.pair(pairing.classify(_unwrapped(root), without)).frames
+    homes = Counter(frame.home for frame in frames if frame.photo)
+    if not homes:
+        return homes
+    top = common_ancestor(homes)
+    apart = any(count > 1 or home.file(*POSE_FILES) for home, count in homes.items())
+    return homes if apart and not top.file(*POSE_FILES) else Counter({top: homes.total()})
 
 
-def _partners(keys: list[Key], stream: dict[Key, File]) -> dict[Key, File]:
-    """Each depth's file in another stream: the one of the same name, or failing all those, of nearly the same time."""
-    if len(keys) == len(stream) == 1:
-        return dict(zip(keys, stream.values(), strict=True))
-    by_time = {round(1000 * time): file for key, file in stream.items() if (time := _time(key)) is not None}
-    partners = {key: stream[key] for key in keys if key in stream}
-    for key in keys if not partners else ():
-        if (time := _time(key)) is not None and (
-            file := streams.nearest(by_time, round(1000 * time), round(1000 * _SAME_MOMENT))
-        ):
-            partners[key] = file
-    return partners
+def _record(name: str, frame: FrameFiles, camera: Camera, depth_unit: float | None) -> Record:
+    return streams.record_of_files(
+        name,
+        frame.photo,
+        frame.depth,
+        frame.confidence,
+        partial(read_depth, unit=depth_unit, integer_unit=camera.depth_unit),
+        intrinsics=camera.intrinsics,
+        intrinsics_size=camera.size,
+        timestamp=pairing.time_of(frame.key),
+        pose=camera.pose,
+        truth=partial(read_depth, frame.truth, camera.truth_unit) if frame.truth else None,
+    )
 
 
-def _side_information(folder: Folder) -> tuple[np.ndarray | None, float | None]:
-    """Intrinsics and the truth's unit, from files in this folder."""
-    if matrix := folder.file("intrinsics.txt", "intrinsics.csv", "camera_matrix.csv"):
-        return read_matrix(matrix, "camera matrix", 3), None
-    if metadata := folder.file("meta.json"):
-        with reading_json(metadata, "metadata") as meta:
-            return np.array(meta["K"], float) if meta.get("K") else None, meta.get("truth_scale")
-    return None, None
+def _assumed_unit(frames: list[FrameFiles], layout: Layout) -> list[str]:
+    for frame in frames[:_UNIT_PROBES]:
+        with suppress(InputError):  # reported when the frame is read
+            return [read_depth_assuming(frame.depth, layout.camera.depth_unit)[1]]
+    return []
+
+
+def read_layout(root: Folder, paired: Pairing, layout: Layout, depth_unit: float | None) -> Capture:
+    findings, frames = Findings(), paired.frames
+    findings.skip((photo.stem for photo in paired.lone_photos), "no depth")
+    paths = [(frame.photo or frame.depth).path_from(root).rpartition(".")[0] for frame in frames]
+    names = dict(zip((frame.key for frame in frames), streams.unique_names(paths), strict=True))
+    if not any(frame.photo for frame in frames):
+        return findings.capture(layout.app, [])
+
+    side_files = SideFiles(root, frames, findings)
+    own, shared = side_files.per_frame(names.__getitem__), side_files.shared()
+    stated = {key: camera.over(shared[key]) for key in names if (camera := own.get(key, Camera())) is not None}
+    frames = [frame for frame in frames if frame.key in stated]
+    records = [_record(names[f.key], f, stated[f.key].over(layout.camera), depth_unit) for f in frames]
+
+    unit_stated = depth_unit is not None or all(camera.depth_unit for camera in stated.values())
+    unit_known = unit_stated or (layout.camera.depth_unit is not None and layout.unit_is_certain)
+    if not unit_known:
+        findings.assumptions += _assumed_unit(frames, layout)
+    elif not unit_stated and layout.camera.depth_unit:
+        findings.notes.append(f"depth at {layout.app}'s {1 / layout.camera.depth_unit:g} to the metre")
+    capture = findings.capture(
+        layout.app, records, sensor="unknown", levelled=False, depth_unit_known=unit_known, poses_from_device=False
+    )
+    capture = side_files.with_poses(capture)
+    uses_layouts = any(record.intrinsics is layout.camera.intrinsics for record in capture.records)
+    if layout.camera.intrinsics is not None and layout.camera_is_assumed and uses_layouts:
+        capture.assumptions.append(f"the camera is the one that {layout.app} publishes")
+    unread = [file.path_from(root) for file in side_files.unread() if file.name.lower() not in layout.spare_files]
+    capture.assumptions.extend(unread_files(unread))
+    if all(record.pose is None for record in capture.records):
+        return replace(capture, no_poses=capture.no_poses or side_files.why_no_poses)
+    return capture
 
 
 def read(root: Folder, depth_unit: float | None = None) -> Capture:
-    while len(root.folders) == 1 and not root.files:  # a wrapper around the real folder
-        (root,) = root.folders.values()
-    found = _classify(root)
-    keys = sorted(found["depth"], key=lambda key: streams.natural("/".join(key)))
-    photos, confidences, truths = (_partners(keys, found[role]) for role in ("photo", "confidence", "truth"))
-    paths = [
-        str((file := photos.get(key, found["depth"][key])).container.path.relative_to(root.path) / file.stem)
-        for key in keys
-    ]
-    shared_camera, _ = _side_information(root)
-    side = {folder: _side_information(folder) for folder in {file.container for file in found["depth"].values()}}
-    records = []
-    for key, name in zip(keys, streams.unique_names(paths), strict=True):
-        depth = found["depth"][key]
-        camera, truth_unit = side[depth.container]
-        record = Record(
-            name=name,
-            photo=streams.photo_loader(photos.get(key)),
-            depth=partial(read_depth, depth, depth_unit),
-            confidence=streams.confidence_loader(confidences.get(key)),
-            intrinsics=shared_camera if camera is None else camera,
-            timestamp=_time(key),
-            truth=partial(read_depth, truths[key], truth_unit) if key in truths else None,
-        )
-        records.append(record)
-    notes = streams.skipped(len(found["photo"]) - len(set(photos.values())), "with no depth")
-    capture = Capture("plain folder", records, "unknown", levelled=False, notes=notes)
-    if photos and (cameras := root.file(CAMERAS_FILE)):
-        return with_cameras(capture, cameras)
-    return (
-        with_trajectory(capture, path)
-        if photos and (path := root.file("trajectory.txt", "groundtruth.txt"))
-        else capture
-    )
+    root = _unwrapped(root)
+    return read_layout(root, pairing.pair(pairing.classify(root)), Layout(), depth_unit)

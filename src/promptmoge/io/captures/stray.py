@@ -1,5 +1,6 @@
 """Stray Scanner: `odometry.csv`, `rgb.mp4`, and numbered `depth/` and `confidence/`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -7,20 +8,26 @@ import numpy as np
 
 from promptmoge.geometry.camera import pinhole
 from promptmoge.io.captures.archive import File, Folder
-from promptmoge.io.captures.streams import MAPS, confidence_loader, numbered, skipped
+from promptmoge.io.captures.findings import Findings
+from promptmoge.io.captures.streams import MAPS, numbered, record_of_files
 from promptmoge.io.captures.text import quaternion_pose, read_columns, read_matrix
-from promptmoge.io.maps import read_depth
-from promptmoge.types.capture import Y_UP, Capture, Record
+from promptmoge.types.capture import Y_UP, Capture
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
     from promptmoge.io.captures.video import Video
 
 _POSE, _CAMERA = ("x", "y", "z", "qx", "qy", "qz", "qw"), ("fx", "fy", "cx", "cy")
+_ON_THE_BEAT = 0.2  # of the step between frames, within which a stamp counts as regular
+_SAME_MOMENT = 1 / 3  # of that step
 
 
 def recognise(folder: Folder) -> bool:
     return "odometry.csv" in folder.files
+
+
+def _name(frame: int) -> str:
+    return f"{frame:06}"
 
 
 def _samples(video: "Video", frames: list[int], times: np.ndarray | None, file: File) -> dict[int, int]:
@@ -29,14 +36,16 @@ def _samples(video: "Video", frames: list[int], times: np.ndarray | None, file: 
         return {frame: sample for sample, frame in enumerate(frames)}
     if len(video) == frames[-1] + 1:
         return {frame: frame for frame in frames}
+    # Older versions stamp samples by counting frames, so a gap in the stamps is a missing frame.
     step = np.median(np.diff(video.times)) if len(video) > 1 else 1
     counted = np.rint(video.times / step).astype(int)
-    regular = np.abs(video.times / step - counted).max() < 0.2
+    regular = np.abs(video.times / step - counted).max() < _ON_THE_BEAT
     if regular and (counted[-1] == frames[-1] or (video.starts_early and counted[-1] < frames[-1])):
         return {int(frame): sample for sample, frame in enumerate(counted)}
-    if times is not None and abs(times[-1] - times[0] - video.times[-1]) < step / 3:
+    # Newer ones stamp them by the clock that the odometry has.
+    if times is not None and abs(times[-1] - times[0] - video.times[-1]) < _SAME_MOMENT * step:
         rows = np.rint(np.interp(video.times, times - times[0], np.arange(len(times)))).astype(int)
-        if np.abs(times[rows] - times[0] - video.times).max() < step / 3:
+        if np.abs(times[rows] - times[0] - video.times).max() < _SAME_MOMENT * step:
             return {frames[row]: sample for sample, row in enumerate(rows)}
     raise InputError(
         f"{file}: has {len(video)} frames for {len(frames)} rows of odometry, and its stamps do not show "
@@ -64,25 +73,29 @@ def read(folder: Folder) -> Capture:
     matrix = folder.file("camera_matrix.csv")
     last_camera = read_matrix(matrix, "camera matrix", 3) if matrix else None
 
+    absent = np.full(len(frames), np.nan)
+    poses = np.stack([table[name] for name in _POSE], 1)  # [frames, 7], already in OpenCV's camera axes
+    cameras = np.stack([table.get(name, absent) for name in _CAMERA], 1)  # [frames, 4]
     records = []
     for row, frame in enumerate(frames):
-        if frame in depths:
-            pose, camera = (
-                np.array([table[n][row] if n in table else np.nan for n in names]) for names in (_POSE, _CAMERA)
-            )
-            record = Record(
-                name=f"{frame:06}",
-                photo=partial(video.photo, samples[frame]) if frame in samples else None,
-                depth=partial(read_depth, depths[frame]),
-                confidence=confidence_loader(confidences.get(frame)),
-                intrinsics=pinhole(*camera) if np.isfinite(camera).all() else last_camera,
-                timestamp=None if times is None or np.isnan(times[row]) else float(times[row]),
-                pose=quaternion_pose(pose[:3], pose[3:]),  # the app has already turned the camera's axes to OpenCV's
-            )
-            records.append(record)
-    notes = skipped(len(frames) - len(records), "with no depth") + skipped(
-        len(depths) - len(records), "with no odometry"
-    )
+        if frame not in depths:
+            continue
+        record = record_of_files(
+            _name(frame),
+            None,
+            depths[frame],
+            confidences.get(frame),
+            intrinsics=pinhole(*cameras[row]) if np.isfinite(cameras[row]).all() else last_camera,
+            timestamp=None if times is None or np.isnan(times[row]) else float(times[row]),
+            pose=quaternion_pose(poses[row, :3], poses[row, 3:]),
+        )
+        if frame in samples:
+            record = replace(record, photo=partial(video.photo, samples[frame]), sources=(movie, *record.sources))
+        records.append(record)
+
+    findings = Findings()
+    findings.skip((_name(frame) for frame in frames if frame not in depths), "no depth")
+    findings.skip(map(_name, sorted(depths.keys() - set(frames))), "no odometry")
     if missing := sum(not record.photo for record in records):
-        notes.append(f"the video lacks {missing} frames; the rest were matched by their stamps")
-    return Capture("Stray Scanner", records, up=Y_UP, notes=notes)
+        findings.notes.append(f"the video lacks {missing} frames; the rest were matched by their stamps")
+    return findings.capture("Stray Scanner", records, up=Y_UP)

@@ -3,41 +3,56 @@
 import csv
 import re
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from promptmoge.geometry.poses import rigid
-from promptmoge.io.reading import Source, read_all, reading
+from promptmoge.io.reading import read_all, reading
 from promptmoge.types.exceptions import InputError
+from promptmoge.types.source import Source
 
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #VALUE!
+_UNIT_QUATERNION = 0.01  # how far its norm may be from 1 after rounding
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
 
-def read_rows(path: Source, what: str) -> list[Row]:
-    """Every line that is not empty or a comment."""
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    # Where another mark separates the cells, a comma in one is a decimal comma.
+    return [cell.strip() if delimiter == "," else cell.strip().replace(",", ".") for cell in cells]
+
+
+def read_rows(path: Source, what: str, header_word: str | None = None) -> list[Row]:
+    """Every line that is not empty or a comment. A comment that holds `header_word` is kept, as a header."""
     with reading(path, what) as file:
-        lines = list(enumerate(read_all(file).decode("utf-8-sig").splitlines(), 1))
-        lines = [(number, line) for number, line in lines if line.strip(' \t,;|"') and not _COMMENT.match(line)]
-        middle = lines[len(lines) // 2][1] if lines else ""
+        lines, headers = [], []
+        for number, line in enumerate(read_all(file).decode("utf-8-sig").splitlines(), 1):
+            if not _COMMENT.match(line):
+                lines += [(number, line)] if line.strip(' \t,;|"') else []
+            elif header_word and header_word in (names := re.findall(r"\w+", line.lower())):
+                headers.append((number, names))
+        middle = lines[len(lines) // 2][1] if lines else ""  # clear of titles and footers
         delimiter = next((mark for mark in ";\t|," if mark in middle), " ")
-        rows = []
-        for number, line in lines:
-            cells = [
-                cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-            ]
-            # Where another mark separates the cells, a comma in one is a decimal comma.
-            rows.append((number, cells if delimiter == "," else [cell.replace(",", ".") for cell in cells]))
-        return rows
+        rows = [(number, _cells(line, delimiter)) for number, line in lines]
+        # Prose that merely mentions the word has another number of words than a row has cells.
+        width = len(_cells(middle, delimiter)) if lines else 0
+        return [header for header in headers if len(header[1]) == width][:1] + rows
 
 
 @lru_cache(4)
 def _keyed(path: Source, what: str, key: str, _version: object) -> dict[str, dict[str, str]]:
-    rows = iter([cell.lower().removesuffix(".0") for cell in cells] for _, cells in read_rows(path, what))
-    header = next((names for cells in rows if key in (names := [re.sub(r"\W+", "_", cell) for cell in cells])), [])
-    return {row[key]: row for cells in rows if key in (row := dict(zip(header, cells, strict=False)))}
+    header: list[str] = []
+    rows = {}
+    for _, cells in read_rows(path, what):
+        values = [cell.lower().removesuffix(".0") for cell in cells]  # pandas writes whole numbers so beside a gap
+        if key not in header:
+            header = [re.sub(r"\W+", "_", value) for value in values]
+        elif key in (row := dict(zip(header, values, strict=False))):
+            rows[row[key]] = row
+    return rows
 
 
 def read_keyed(path: Source, what: str, key: str) -> dict[str, dict[str, str]]:
@@ -53,21 +68,35 @@ def to_number(path: Source, line: int, cell: str) -> float:
         raise InputError(f"{path}, line {line}: {cell!r} is not a number") from None
 
 
-def read_matrix(path: Source, what: str, columns: int) -> np.ndarray:
-    """[N, columns] from a file with no header."""
-    rows = [(line, [cell for cell in cells if cell]) for line, cells in read_rows(path, what)]
-    for line, cells in rows or [(1, [])]:
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+−]?([\d.]+(e[-+]?\d+)?|nan|inf(inity)?)", cell, re.IGNORECASE))
+
+
+def to_matrix(path: Source, what: str, rows: list[Row], columns: int | None = None) -> np.ndarray:
+    """[N, columns], by default as many as the first row has. Titles and headers above the numbers are passed over."""
+    filled = [(line, [cell for cell in cells if cell]) for line, cells in rows]
+    filled = list(dropwhile(lambda row: not any(map(_is_number, row[1][:1])), filled))
+    if not filled:
+        raise InputError(f"{path}: the {what} has no rows of numbers")
+    columns = columns or len(filled[0][1])
+    for line, cells in filled:
         if len(cells) != columns:
             raise InputError(f"{path}, line {line}: the {what} needs {columns} numbers in a row, not {len(cells)}")
-    return np.array([[to_number(path, line, cell) for cell in cells] for line, cells in rows])
+    return np.array([[to_number(path, line, cell) for cell in cells] for line, cells in filled])
+
+
+def read_matrix(path: Source, what: str, columns: int | None = None) -> np.ndarray:
+    return to_matrix(path, what, read_rows(path, what), columns)
 
 
 def read_columns(
-    path: Source, what: str, required: tuple[str, ...], optional: tuple[str, ...]
+    path: Source, what: str, required: tuple[str, ...], optional: tuple[str, ...], rows: list[Row] | None = None
 ) -> dict[str, np.ndarray]:
-    """Columns by their headers' names, in any order, among any others and under any title."""
-    rows = iter(read_rows(path, what))
-    header = next((names for _, cells in rows if set(required) <= set(names := [c.lower() for c in cells])), None)
+    """Columns by their headers' names, in any order, among any others and under any title. `rows` are the file's, if
+    they have been read already."""
+    remaining = iter(rows or read_rows(path, what))
+    lower_case = ([cell.lower() for cell in cells] for _, cells in remaining)
+    header = next((names for names in lower_case if set(required) <= set(names)), None)
     if header is None:
         raise InputError(f"{path}: the {what} has no header with the columns {', '.join(required)}")
     wanted = {name: header.index(name) for name in (*required, *optional) if name in header}
@@ -75,7 +104,7 @@ def read_columns(
         raise InputError(f"{path}: the column {repeated[0]} appears twice")
     last = max(wanted[name] for name in required)
     values = []
-    for line, cells in rows:
+    for line, cells in remaining:
         if [cell.lower() for cell in cells] == header or not any(re.search(r"\d", cell) for cell in cells):
             continue
         if len(cells) <= last or any(cells[len(header) :]):
@@ -88,5 +117,5 @@ def read_columns(
 
 def quaternion_pose(position: np.ndarray, xyzw: np.ndarray) -> np.ndarray | None:
     """None where tracking was lost, which apps write as zeros, NaN or nothing."""
-    tracked = np.isfinite(position).all() and abs(np.linalg.norm(xyzw) - 1) < 0.01
+    tracked = np.isfinite(position).all() and abs(np.linalg.norm(xyzw) - 1) < _UNIT_QUATERNION
     return rigid(Rotation.from_quat(xyzw), position) if tracked else None

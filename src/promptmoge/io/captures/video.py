@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ with needs_extra("captures"):
     import av
 
 
+class _Timing(NamedTuple):
+    pts: int  # when the sample is shown
+    dts: int  # when it is decoded, which is earlier in a video with B-frames
+    is_keyframe: bool
+
+
+def _timing(packet: Any) -> _Timing:
+    return _Timing(packet.pts, packet.pts if packet.dts is None else packet.dts, packet.is_keyframe)
+
+
 class Video:
     def __init__(self, file: File) -> None:
         self._file, self._data, self._lock = file, file.seekable(), threading.Lock()
@@ -26,15 +36,16 @@ class Video:
             # An edit list hides samples stamped before zero, which Stray Scanner's first one is.
             self._container = self._open({"ignore_editlist": "1"})
             self._stream = self._container.streams.video[0]
-            packets = sorted((p.pts, p.is_keyframe) for p in self._container.demux(self._stream) if p.pts is not None)
+            packets = [packet for packet in map(_timing, self._container.demux(self._stream)) if packet.pts is not None]
         except (av.FFmpegError, OSError, IndexError, StopIteration) as error:
             raise InputError(f"{file}: the video is truncated, damaged, or not MP4 or Matroska") from error
         if not packets:
             raise InputError(f"{file}: the video has no frames")
         check_size(self._stream.height, self._stream.width, f"video {file}")
         self._stream.thread_type = "AUTO"
-        self._stamps = [stamp for stamp, _ in packets]
-        self._keyframes = [stamp for stamp, is_key in packets if is_key] or self._stamps[:1]
+        packets.sort()
+        self._stamps = [packet.pts for packet in packets]
+        self._keyframes = [packet for packet in packets if packet.is_keyframe] or packets[:1]
         self.times = (np.array(self._stamps) - self._stamps[0]) * float(self._stream.time_base)  # seconds
         self._decoded: Iterator[Any] = iter(())
         self._position: int | None = None
@@ -55,10 +66,13 @@ class Video:
         return None
 
     def _find(self, stamp: int) -> Any:
-        key = max(bisect_right(self._keyframes, stamp) - 1, 0)
-        if self._position is not None and self._keyframes[key] <= self._position < stamp:
+        key = max(bisect_right(self._keyframes, stamp, key=lambda keyframe: keyframe.pts) - 1, 0)
+        if self._position is not None and self._keyframes[key].pts <= self._position < stamp:
             return self._decode_to(stamp)
-        for start in self._keyframes[max(key - 1, 0) : key + 1][::-1]:  # a frame may refer back past its keyframe
+        # Matroska seeks by the time of showing and MP4 by that of decoding, where the former can land on the next
+        # keyframe. A frame may also refer back past its keyframe. So these are tried from the latest on.
+        keyframes = self._keyframes[max(key - 1, 0) : key + 1]
+        for start in sorted({time for keyframe in keyframes for time in (keyframe.pts, keyframe.dts)}, reverse=True):
             self._container.seek(start, stream=self._stream)
             self._decoded = self._container.decode(self._stream)
             if (frame := self._decode_to(stamp)) is not None:
