@@ -71,7 +71,7 @@ def _assumed_unit(frames: list[FrameFiles], layout: Layout) -> list[str]:
 
 def read_layout(root: Folder, paired: Pairing, layout: Layout, depth_unit: float | None) -> Capture:
     findings, frames = Findings(), paired.frames
-    findings.skip((photo.stem for photo in paired.lone_photos), "no depth")
+    findings.skip((photo.path_from(root) for photo in paired.lone_photos), "no depth")
     paths = [(frame.photo or frame.depth).path_from(root).rpartition(".")[0] for frame in frames]
     names = dict(zip((frame.key for frame in frames), streams.unique_names(paths), strict=True))
     if not any(frame.photo for frame in frames):
