@@ -14,71 +14,87 @@ from promptmoge.compression.regression import Regression
 from promptmoge.compression.rescaling import rescale
 from promptmoge.inference.loading import read_moge
 from promptmoge.models.attachment.prompt import prompt_channels
-from promptmoge.models.moge.ladder import Ladder
+from promptmoge.models.moge.conv_stack import ConvStack
 from promptmoge.models.moge.model import MogeModel
+from promptmoge.models.moge.network import Maps
 from promptmoge.models.store import save_model
 from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import Examples, ExampleStream
-from promptmoge.training.objective import Maps
-from promptmoge.training.paper import PaperTask, prompt_rates
+from promptmoge.training.paper import OnExamples, PaperTask, prompt_rates
 from promptmoge.training.recipes import Compression
 from promptmoge.training.trainer import STAGES, claim, train
 from promptmoge.types.exceptions import InputError
 
+# The report's rates, and each stage's length as a share of the recipe's steps.
+_PYRAMID_RATE = 2e-3
+_FINE_TUNING_SHARE, _DECODER_RATE, _GATE_AND_REFINER_RATE = 1.8, 5e-5, 2e-4
+_NARROWED_INT8_SHARE, _NARROWED_INT8_RATE = 1.0, 2e-4  # A's refiner also lost channels, and has more to learn
+_INT8_SHARE, _INT8_RATE = 0.6, 1e-4
+_SOLVING_BATCHES = 32  # for each least-squares fit, and as many frames for the activations' ranges
+
 
 class _Compressor:
     def __init__(self, original: MogeModel, recipe: Compression, distributed: DistributedContext, out: Path) -> None:
-        self.original, self.recipe, self.distributed, self.out = (
-            original.to(distributed.device),
-            recipe,
-            distributed,
-            out,
-        )
-        self.tokens, self.records = original.usual_tokens(recipe.tokens), dict[str, Any]()
+        self.original = original.to(distributed.device)
+        self.recipe, self.distributed, self.out = recipe, distributed, out
+        self.tokens = original.usual_tokens(recipe.tokens)
         self.stream = ExampleStream(recipe, self.tokens, distributed.share(recipe.batch_size), always_prompted=True)
-        self.solving_steps = range(min(32, recipe.steps))
+        self.solving_steps = range(min(_SOLVING_BATCHES, recipe.steps))
+        self.records: dict[str, Any] = {}
 
     def _stage(self, share: float) -> Compression:
         return replace(self.recipe, steps=max(1, round(share * self.recipe.steps)))
 
+    def _train(self, name: str, task: OnExamples) -> None:
+        self.records[name] = train(task, task.recipe, self.out / STAGES / name)
+
     def _decode(self, model: MogeModel, batch: Examples) -> Maps:
         batch = batch.to(self.distributed.device)
-        return model.to(self.distributed.device).decode(
-            batch.image, prompt_channels(batch.sensor, batch.confidence), self.tokens
-        )
+        prompt = prompt_channels(batch.sensor, batch.confidence)
+        return model.to(self.distributed.device).decode(batch.image, prompt, self.tokens)
 
     def distil_pyramid(self, model: MogeModel) -> None:
         if model.pyramid:
             stage = replace(self.recipe, steps=self.recipe.pyramid_steps or self.recipe.steps)
-            task = PyramidTask(model, self.original, 2e-3, stage, self.distributed)
-            self.records["pyramid"] = train(task, stage, self.out / STAGES / "pyramid")
+            task = PyramidTask(model, self.original, _PYRAMID_RATE, stage, self.distributed)
+            self._train("pyramid", task)
             task.solve_projections(self.solving_steps)
 
     @torch.no_grad()
     def refit_outputs(self, model: MogeModel) -> None:
-        layers = [head.outputs[-1] for head in model.heads.values() if isinstance(head, Ladder)]
+        """Least squares makes each head's new output layer give the original's map, at half its size."""
+        layers = [head.outputs[-1] for head in model.heads.values() if isinstance(head, ConvStack)]
         with Regression([layer for layer in layers if isinstance(layer, nn.Conv2d)], self.distributed) as regression:
             for step in self.solving_steps:
-                theirs, _ = (self._decode(one, self.stream[step]) for one in (self.original, model))
-                regression.add([F.avg_pool2d(theirs[name], 2) for name in model.heads])
+                batch = self.stream[step]
+                teacher = self._decode(self.original, batch)
+                self._decode(model, batch)  # the regression sees the layers' inputs
+                regression.add([F.avg_pool2d(teacher[name], 2) for name in model.heads])
 
     def fine_tune(self, model: MogeModel) -> None:
-        recipe, slow, fast = self._stage(1.8), 5e-5 * self.recipe.rate_scale, 2e-4 * self.recipe.rate_scale
+        recipe = self._stage(_FINE_TUNING_SHARE)
+        slow, fast = _DECODER_RATE * recipe.rate_scale, _GATE_AND_REFINER_RATE * recipe.rate_scale
         teacher = read_moge(recipe.teacher, recipe.base) if recipe.teacher else self.original
         rates = [*prompt_rates(model, slow, fast, slow), (model.refiner.parameters(), fast)]
-        task = PaperTask(model, teacher, rates, 1, recipe, self.distributed)
-        self.records["fine-tuning"] = train(task, recipe, self.out / STAGES / "fine-tuning")
+        self._train("fine-tuning", PaperTask(model, teacher, rates, 1, recipe, self.distributed))
 
     def quantise(self, model: MogeModel, narrow: bool) -> MogeModel:
+        """Quantisation-aware distillation of the refiner."""
         config = shapes.with_narrow_refiner(model.config) if narrow else model.config
-        student, (share, rate) = shapes.rebuilt(model, shapes.with_int8(config)), (1, 2e-4) if narrow else (0.6, 1e-4)
-        task = RefinerTask(student, model, rate * self.recipe.rate_scale, stage := self._stage(share), self.distributed)
-        self.records["int8"] = train(task, stage, self.out / STAGES / "int8")
+        share, rate = (_NARROWED_INT8_SHARE, _NARROWED_INT8_RATE) if narrow else (_INT8_SHARE, _INT8_RATE)
+        student = shapes.rebuilt(model, shapes.with_int8(config))
+        task = RefinerTask(student, model, rate * self.recipe.rate_scale, self._stage(share), self.distributed)
+        self._train("int8", task)
         return student
 
     def rescale(self, model: MogeModel) -> None:
         frames = self.stream.validation()[: len(self.solving_steps)]
-        before, after = rescale(model, lambda: [self._decode(model, frame) and None for frame in frames])
+
+        def run() -> None:
+            for frame in frames:
+                self._decode(model, frame)
+
+        before, after = rescale(model, run)
         self.records["rescaling"] = {
             "peak before": max(before.peaks.values()),
             "peak after": max(after.peaks.values()),
@@ -95,7 +111,8 @@ def compress(original: MogeModel, recipe: Compression, distributed: DistributedC
         raise InputError("this model has already lost its finest level")
     claim(out, "int8")
     torch.manual_seed(recipe.seed)
-    steps, config = _Compressor(original, recipe, distributed, out), shapes.with_cheap_pyramid(config)
+    steps = _Compressor(original, recipe, distributed, out)
+    config = shapes.with_cheap_pyramid(config)
     model = shapes.rebuilt(original, shapes.with_a_level_fewer(config) if recipe.to == "B" else config)
     steps.distil_pyramid(model)
     if recipe.to == "B":

@@ -14,12 +14,14 @@ from promptmoge.training.examples import Examples
 from promptmoge.training.paper import OnExamples
 from promptmoge.training.recipes import OfMoge
 
-_WATCHED_SHARE, _WATCH_EVERY = 0.75, 4
+# The int8 ranges follow the activations on every fourth step, and freeze for the last quarter, as in the report.
+_OBSERVE_EVERY, _OBSERVED_SHARE = 4, 0.75
 
 
-def _relative(ours: Tensor, theirs: Tensor) -> Tensor:
-    """L1 as a share of the target's own size, averaged over samples."""
-    return ((ours - theirs).abs().flatten(1).mean(1) / (theirs.abs().flatten(1).mean(1) + 1e-6)).mean()
+def _relative_l1(student: Tensor, teacher: Tensor) -> Tensor:
+    """As a share of the target's own size, averaged over samples."""
+    error = (student - teacher).abs().flatten(1).mean(1)
+    return (error / (teacher.abs().flatten(1).mean(1) + 1e-6)).mean()
 
 
 class PyramidTask(OnExamples):
@@ -30,12 +32,13 @@ class PyramidTask(OnExamples):
     ) -> None:
         super().__init__(model, recipe, distributed, always_prompted=True)
         assert model.pyramid is not None
-        self.original, self.pyramid = self.frozen(original), model.pyramid
+        self.original = self.frozen(original)
+        self.pyramid = model.pyramid
         self.optimise_only([([p for name, p in self.pyramid.named_parameters() if not name.endswith(".gate")], rate)])
-        with torch.no_grad():
-            for gated, (_, theirs) in zip(self._gated(), self._pairs(self.batches[0]), strict=True):
-                gated.gate.copy_(theirs.std((0, 2, 3)))
-                gated.projection.get_parameter("bias").copy_(theirs.mean((0, 2, 3)) / (gated.gate + 1e-12))
+        with torch.no_grad():  # each channel starts with its target's spread and mean
+            for gated, (_, teacher) in zip(self._gated(), self._pairs(self.batches[0]), strict=True):
+                gated.gate.copy_(teacher.std((0, 2, 3)))
+                gated.projection.get_parameter("bias").copy_(teacher.mean((0, 2, 3)) / (gated.gate + 1e-12))
         distributed.average([parameter.data for parameter in self.pyramid.injections.parameters()])
 
     def _gated(self) -> list[GatedProjection]:
@@ -43,8 +46,9 @@ class PyramidTask(OnExamples):
 
     def _injections(self, model: MogeModel, batch: Examples) -> list[Tensor]:
         assert model.pyramid is not None
-        prompt, (height, width) = prompt_channels(batch.sensor, batch.confidence), batch.image.shape[2:]
-        return model.pyramid(model.resize_prompt(prompt, token_grid(self.tokens, width / height))[1])
+        grid = token_grid(self.tokens, batch.image.shape[3] / batch.image.shape[2])
+        _, prompt = model.resize_prompt(prompt_channels(batch.sensor, batch.confidence), grid)
+        return model.pyramid(prompt)
 
     def _pairs(self, batch: Examples) -> list[tuple[Tensor, Tensor]]:
         batch = batch.to(self.device)
@@ -56,22 +60,25 @@ class PyramidTask(OnExamples):
         gates = self._gated()
         with Regression([gated.projection for gated in gates], self.distributed) as regression:
             for step in steps:
-                regression.add([theirs for _, theirs in self._pairs(self.batches[step])])
+                regression.add([teacher for _, teacher in self._pairs(self.batches[step])])
         for gated in gates:
             gated.gate.copy_(gated.projection.weight.flatten(1).norm(dim=1) + 1e-8)
             for parameter in gated.projection.parameters():
                 parameter.data /= gated.gate.view(-1, *[1] * (parameter.ndim - 1))
 
     def losses(self, batch: Examples, step: int) -> dict[str, Tensor]:
-        # Less the target's mean, which a bias alone would match.
-        pairs = [(ours, theirs, theirs.mean((2, 3), keepdim=True)) for ours, theirs in self._pairs(batch)]
-        return {f"level {n}": _relative(ours - mean, theirs - mean) for n, (ours, theirs, mean) in enumerate(pairs)}
+        terms = {}
+        for level, (student, teacher) in enumerate(self._pairs(batch)):
+            mean = teacher.mean((2, 3), keepdim=True)  # taken out, since a bias alone would match it
+            terms[f"level {level}"] = _relative_l1(student - mean, teacher - mean)
+        return terms
 
 
 class RefinerTask(OnExamples):
     """The int8 refiner learns the float one's corrections: its job is edges, where a scan's truth is masked."""
 
-    warm_up, refine_steps = 200, 1
+    warm_up = 200
+    refine_steps = 1
 
     def __init__(
         self, model: MogeModel, original: MogeModel, rate: float, recipe: OfMoge, distributed: DistributedContext
@@ -82,21 +89,21 @@ class RefinerTask(OnExamples):
         self.ranges = [part for part in model.modules() if isinstance(part, InputRange)]
         self.optimise_only([(model.refiner.parameters(), rate)])
 
-    def _watch(self, watching: bool) -> None:
+    def _observe(self, observing: bool) -> None:
         for part in self.ranges:
-            part.watching = watching
+            part.observing = observing
 
     def losses(self, batch: Examples, step: int) -> dict[str, Tensor]:
-        batch, seen = batch.to(self.device), list[Tensor]()
+        batch = batch.to(self.device)
         readings = (batch.sensor, batch.confidence)
-        with self.original.neck.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0])):
-            maps = self.original.decode(batch.image, prompt_channels(*readings), self.tokens)
-        theirs = self.original.correction(maps, maps["points"][:, 2:], readings)
-        self._watch(step % _WATCH_EVERY == 0 and step < _WATCHED_SHARE * self.steps)
+        maps = self.original.decode(batch.image, prompt_channels(*readings), self.tokens)
+        log_depth = maps["points"][:, 2:]
+        teacher = self.original.correction(maps, log_depth, readings)
+        self._observe(step % _OBSERVE_EVERY == 0 and step < _OBSERVED_SHARE * self.steps)
         try:
-            tokens = self.model.refiner.tokens(seen[0][:, :-2], seen[0][:, -2:])
-            ours = self.model.correction(maps | {"tokens": tokens}, maps["points"][:, 2:], readings)
+            tokens = self.model.refiner_tokens(maps["encoded"], batch.image.shape[3] / batch.image.shape[2])
+            student = self.model.correction(maps | {"tokens": tokens}, log_depth, readings)
         finally:
-            self._watch(False)
+            self._observe(False)
         self.distributed.average([part.clip for part in self.ranges])
-        return {"correction": _relative(ours, theirs)}
+        return {"correction": _relative_l1(student, teacher)}

@@ -6,15 +6,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from promptmoge.models.moge.config import LadderConfig, MogeConfig
+from promptmoge.models.moge.config import ConvStackConfig, MogeConfig
 from promptmoge.models.moge.model import MogeModel
 
 
 def with_cheap_pyramid(config: MogeConfig) -> MogeConfig:
     """Wide where it is coarse and narrow where it is fine, as the neck is. The sensor-error head goes."""
     assert config.prompt is not None
-    levels, finest = len(config.neck.widths), config.neck.widths[-1]
-    widths = config.prompt.pyramid_widths and tuple(finest << level for level in reversed(range(levels)))
+    widths = None
+    if config.prompt.pyramid_widths:
+        widths = tuple(config.neck.widths[-1] << level for level in reversed(range(len(config.neck.widths))))
     heads = {name: head for name, head in config.heads.items() if name != "sensor_error"}
     return replace(config, prompt=replace(config.prompt, pyramid_widths=widths), heads=heads)
 
@@ -30,15 +31,15 @@ def with_int8(config: MogeConfig) -> MogeConfig:
     return replace(config, refiner=replace(config.refiner, int8=True))
 
 
-def _shorter(ladder: LadderConfig) -> LadderConfig:
+def _shorter(stack: ConvStackConfig) -> ConvStackConfig:
     """The finest level had no activation, so a 3×3 output a level earlier can stand in for most of it."""
     return replace(
-        ladder,
-        inputs=ladder.inputs[:-1],
-        widths=ladder.widths[:-1],
-        blocks=ladder.blocks[:-1],
-        resamplers=ladder.resamplers[:-1],
-        outputs=(*ladder.outputs[:-2], ladder.outputs[-1]),
+        stack,
+        inputs=stack.inputs[:-1],
+        widths=stack.widths[:-1],
+        blocks=stack.blocks[:-1],
+        resamplers=stack.resamplers[:-1],
+        outputs=(*stack.outputs[:-2], stack.outputs[-1]),
         output_kernel=3,
     )
 
@@ -54,30 +55,37 @@ def with_a_level_fewer(config: MogeConfig) -> MogeConfig:
         neck=_shorter(config.neck),
         heads={name: _shorter(head) for name, head in config.heads.items()},
         refiner=replace(refiner, separate_uv=True, int8=False),
-        prompt=replace(config.prompt, pyramid_widths=pyramid and pyramid[:-1]),
+        prompt=replace(config.prompt, pyramid_widths=pyramid[:-1] if pyramid else None),
     )
 
 
-def _corner(tensor: Tensor, shape: torch.Size) -> Tensor:
-    return tensor[tuple(map(slice, shape))]
+def _first_channels(tensor: Tensor, shape: torch.Size) -> Tensor:
+    return tensor[tuple(slice(side) for side in shape)]
+
+
+def _name_before(name: str, dropped_levels: int) -> str:
+    """The refiner's way up is numbered from its coarsest level, so dropping that level renumbers it."""
+    numbered = re.fullmatch(r"(refiner\.(?:ups|up_stages))\.(\d+)\.(.*)", name)
+    return f"{numbered[1]}.{int(numbered[2]) + dropped_levels}.{numbered[3]}" if numbered else name
 
 
 def rebuilt(model: MogeModel, config: MogeConfig) -> MogeModel:
     """Shares the encoder. A narrower refiner keeps its first channels; other new shapes start anew."""
-    old, dropped = model.state_dict(), len(model.config.refiner.widths) - len(config.refiner.widths)
+    old = model.state_dict()
     if config.refiner.separate_uv and not model.config.refiner.separate_uv:
         old["refiner.uv_in.weight"] = old["refiner.token_in.weight"][:, -2:, None, None]
-    halves = old["refiner.fuse.0.weight"].chunk(2, 1)
+    halves = old["refiner.fuse.0.weight"].chunk(2, 1)  # for the voxels' features, and for the tokens'
     old["refiner.fuse.0.weight"] = torch.cat([half[:, : config.refiner.widths[-1]] for half in halves], 1)
+    dropped_levels = len(model.config.refiner.widths) - len(config.refiner.widths)
     new = MogeModel(config, model.encoder)
-    weights = {}
-    for name, tensor in new.state_dict().items():
-        # The refiner's way up is numbered from its coarsest level.
-        source = old.get(
-            re.sub(r"(?<=^refiner\.ups\.)\d+|(?<=^refiner\.up_stages\.)\d+", lambda m: str(int(m[0]) + dropped), name)
-        )
-        if source is not None and name.startswith("refiner."):
-            source = _corner(source, tensor.shape)
-        weights[name] = source if source is not None and source.shape == tensor.shape else tensor
+    weights = new.state_dict()
+    for name, tensor in weights.items():
+        source = old.get(_name_before(name, dropped_levels))
+        if source is None:
+            continue
+        if name.startswith("refiner."):
+            source = _first_channels(source, tensor.shape)
+        if source.shape == tensor.shape:
+            weights[name] = source
     new.load_state_dict(weights)
     return new

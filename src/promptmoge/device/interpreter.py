@@ -21,7 +21,7 @@ from torch import Tensor
 from promptmoge.models.moge.private_ops import linear
 from promptmoge.types.exceptions import InputError
 
-_MOST_AXES = 5
+_MAX_AXES = 5
 
 
 def _padding(pad: Tensor, pad_type: str) -> list[int]:
@@ -180,9 +180,9 @@ def _flops(kind: str, inputs: Mapping[str, Any], result: Tensor) -> int:
 
 
 def _typed(x: Tensor, variable: Any) -> Tensor:
-    if tuple(x.shape) != tuple(variable.shape) or x.ndim > _MOST_AXES:
+    if tuple(x.shape) != tuple(variable.shape) or x.ndim > _MAX_AXES:
         raise InputError(
-            f"{variable.name} has shape {tuple(x.shape)}, but should have {variable.shape}, within {_MOST_AXES} axes"
+            f"{variable.name} has shape {tuple(x.shape)}, but should have {variable.shape}, within {_MAX_AXES} axes"
         )
     return (
         x.half().float()

@@ -27,11 +27,15 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "tokens-only": {"paths": "tokens"},
     "pyramid-only": {"paths": "pyramid"},
 }
+_RATE_SCALE = 5  # of compression: this small model bears higher rates than the report's
+_PYRAMID_STEPS_FACTOR = 3  # those steps cost far less than the refiner's
+_TEST_VIEWS = 4  # of each room
 
 
 def train_miniature(recipe: Miniature, distributed: DistributedContext, out: Path) -> None:
     claim(out, "prompt")
-    train_paper(train_teacher(recipe, False, distributed, out / "teacher"), recipe, distributed, out)
+    teacher = train_teacher(recipe, False, distributed, out / "teacher")
+    train_paper(teacher, recipe, distributed, out)
 
 
 def _score(recipe: Proof, device: str, out: Path) -> str:
@@ -40,7 +44,8 @@ def _score(recipe: Proof, device: str, out: Path) -> str:
 
     source, _ = source_of(recipe, recipe.tokens)
     columns = [Column(name, OWN, name) for name in ("all", "confident", "edges", "thin", "normals")]
-    baseline, prompted = Method.of("interpolation", BASELINES["interpolation"]), method("prompted", "L")
+    baseline = Method.of("interpolation", BASELINES["interpolation"])
+    prompted = method("prompted", "L")
     tables = [
         Table("The recipe", [baseline, method("teacher", "teacher", 0), prompted], columns, "teacher"),
         Table("Compression", [prompted, method("A", "A"), method("B", "B")], columns, "prompted"),
@@ -48,7 +53,7 @@ def _score(recipe: Proof, device: str, out: Path) -> str:
     ]
     if recipe.ablation_steps:
         tables.append(Table("Ablations", [method(n, f"ablations/{n}", 0) for n in ABLATIONS], columns, "control"))
-    rooms = rendered_rooms(UNSEEN, recipe.test_rooms, 4, source.size, source.grid)
+    rooms = rendered_rooms(UNSEEN, recipe.test_rooms, _TEST_VIEWS, source.size, source.grid)
     return write_report(out, [evaluate(rooms, tables, "prompted", print)], "prompted")
 
 
@@ -59,12 +64,13 @@ def run_proof(recipe: Proof, distributed: DistributedContext, out: Path) -> str:
     shared = {field.name: getattr(recipe, field.name) for field in fields(OfMoge)}
     shared |= {
         "steps": recipe.compression_steps,
-        "pyramid_steps": 3 * recipe.compression_steps,
+        "pyramid_steps": _PYRAMID_STEPS_FACTOR * recipe.compression_steps,
         "teacher": out / "teacher",
     }
     for kind in ("A", "B"):
-        compress(prompted, Compression(**shared, model="L", to=kind, rate_scale=5), distributed, out / kind)
-    for name, change in ABLATIONS.items() if recipe.ablation_steps else ():
-        ablated = replace(recipe, steps=recipe.ablation_steps, refiner_steps=0, **change)
-        train_paper(teacher, ablated, distributed, out / "ablations" / name)
+        compress(prompted, Compression(**shared, model="L", to=kind, rate_scale=_RATE_SCALE), distributed, out / kind)
+    if recipe.ablation_steps:
+        for name, change in ABLATIONS.items():
+            ablated = replace(recipe, steps=recipe.ablation_steps, refiner_steps=0, **change)
+            train_paper(teacher, ablated, distributed, out / "ablations" / name)
     return _score(recipe, str(distributed.device), out) if distributed.is_main_process else ""

@@ -19,7 +19,8 @@ def both(mask: Tensor, axis: int) -> Tensor:
 
 def jumps(depth: Tensor) -> Tensor:
     """Both pixels of each pair of known neighbours that lie more than `JUMP` apart. Unknown is 0."""
-    log_depth, marked = depth.clamp(min=1e-6).log(), torch.zeros_like(depth, dtype=torch.bool)
+    log_depth = depth.clamp(min=1e-6).log()
+    marked = torch.zeros_like(depth, dtype=torch.bool)
     for axis in AXES:
         far_apart = (log_depth.diff(dim=axis).abs() > JUMP) & both(depth > 0, axis)
         for side in pairs(marked, axis):
@@ -29,10 +30,13 @@ def jumps(depth: Tensor) -> Tensor:
 
 def dilate(x: Tensor, reach: int) -> Tensor:
     """The maximum within `reach` pixels along both axes. Slices are several times faster than pooling."""
-    for axis in AXES * reach:
-        x, before = x.clone(), x
-        for side, other in zip(pairs(x, axis), pairs(before, axis)[::-1], strict=True):
-            torch.maximum(side, other, out=side)
+    for _ in range(reach):
+        for axis in AXES:
+            previous, following = pairs(x, axis)
+            x = x.clone()
+            all_but_last, all_but_first = pairs(x, axis)
+            torch.maximum(all_but_last, following, out=all_but_last)
+            torch.maximum(all_but_first, previous, out=all_but_first)
     return x
 
 
@@ -43,11 +47,11 @@ def smooth_interior(depth: Tensor) -> Tensor:
 
 def central_normals(depth: Tensor, intrinsics: Tensor) -> Tensor:
     """[B, 3, H − 2, W − 2] unit normals towards the camera, for [3, 3] intrinsics in pixels. Differentiable."""
-    y, x = (
-        (torch.arange(side, device=depth.device) + 0.5 - intrinsics[axis, 2]) / intrinsics[axis, axis]
-        for axis, side in zip((1, 0), depth.shape[2:], strict=True)
-    )
-    points = torch.cat([depth * x, depth * y[:, None], depth], 1)
+    height, width = depth.shape[2:]
+    x = (torch.arange(width, device=depth.device) + 0.5 - intrinsics[0, 2]) / intrinsics[0, 0]
+    y = (torch.arange(height, device=depth.device) + 0.5 - intrinsics[1, 2]) / intrinsics[1, 1]
+    points = torch.cat([depth * x, depth * y[:, None], depth], 1)  # [B, 3, H, W]
+    # The cross product of the central differences down and across.
     ax, ay, az = (points[..., 2:, 1:-1] - points[..., :-2, 1:-1]).split(1, 1)
     bx, by, bz = (points[..., 1:-1, 2:] - points[..., 1:-1, :-2]).split(1, 1)
     return unit(torch.cat([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], 1))

@@ -17,7 +17,8 @@ _BASE_NAMES = ("MOGE3", "MOGE-3")
 
 
 def _locate(name_or_path: str | Path, base: str | Path | None) -> Path:
-    path, name = Path(name_or_path), str(name_or_path).upper()
+    path = Path(name_or_path)
+    name = str(name_or_path).upper()
     if path.is_file() or (path / WEIGHTS_FILE).is_file():
         return path
     if name == "S":

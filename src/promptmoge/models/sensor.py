@@ -13,6 +13,14 @@ from promptmoge.geometry.edges import dilate
 from promptmoge.models.small import cues
 from promptmoge.models.small.blocks import Block, Conv
 
+_LEVELS = 4
+_EDGE_REACH = 2  # cells within which the other side of a depth edge is looked for
+_MIN_SCALE = 3e-4  # of a Laplace part: readings are whole millimetres
+# What the untrained network answers.
+_CORE_SCALE, _OUTLIER_SCALE, _OUTLIER_SHIFT, _OUTLIER_ODDS = 0.018, 0.22, 0.05, 0.05
+# Bring the outputs, of about unit size, to the size of the errors that they describe.
+_SHIFT_GAIN, _BLEND_GAIN = 0.01, 0.3
+
 
 @dataclass(frozen=True)
 class SensorConfig:
@@ -32,8 +40,9 @@ class Answer(NamedTuple):
 
     def given(self, confidence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each part's log weight, shift and scale, [B, 2, h, w], for [B, 1, h, w] whole-number levels."""
-        logit, core = self.outlier.gather(1, confidence), self.log_scales.gather(1, confidence)
-        scales = torch.cat([core, self.log_scales[:, 3:]], 1).exp() + 3e-4  # readings are whole millimetres
+        logit = self.outlier.gather(1, confidence)
+        core = self.log_scales.gather(1, confidence)
+        scales = torch.cat([core, self.log_scales[:, 3:]], 1).exp() + _MIN_SCALE
         return F.logsigmoid(torch.cat([-logit, logit], 1)), self.shifts, scales
 
 
@@ -41,30 +50,44 @@ class SensorModel(nn.Module):
     def __init__(self, config: SensorConfig) -> None:
         super().__init__()
         self.config = config
-        widths = [config.width << level for level in range(4)]
+        widths = [config.width << level for level in range(_LEVELS)]
         self.entry = Conv(10, widths[0])
-        self.encoders, self.decoders = (nn.ModuleList(map(Block, some)) for some in (widths, widths[:-1]))
+        self.encoders = nn.ModuleList(Block(width) for width in widths)
+        self.decoders = nn.ModuleList(Block(width) for width in widths[:-1])
         self.downs = nn.ModuleList(Conv(finer, coarser, stride=2) for finer, coarser in pairwise(widths))
         self.ups = nn.ModuleList(Conv(coarser, finer, 1) for finer, coarser in pairwise(widths))
         self.out = Conv(widths[0], 18, 1, gain=0)
 
-    def forward(self, start: Tensor, known: Tensor, photo: Tensor) -> Answer:
-        """All on the sensor's grid: metres with no gaps, where those were measured, and the photo in 0–1."""
-        log_depth = start.log()
-        behind, ahead = dilate(log_depth, 2) - log_depth, log_depth + dilate(-log_depth, 2)
-        steps = torch.cat([behind, ahead, cues.slopes(log_depth)], 1)
-        span = (behind + ahead + 0.005).log() / 2 + 1
-        x, skips = self.entry(torch.cat([log_depth, known, torch.tanh(5 * steps), span, 4 * photo - 2], 1)), []
+    def _unet(self, features: Tensor) -> Tensor:
+        x = self.entry(features)
+        skips = []
         for encoder, down in zip(self.encoders, self.downs, strict=False):
             skips.append(encoder(x))
             x = down(skips[-1])
         x = self.encoders[-1](x)
         for skip, up, decoder in reversed(list(zip(skips, self.ups, self.decoders, strict=True))):
             x = decoder(cues.double(up(x), skip) + skip)
-        confidence, shifts, sides, log_scales, outlier = self.out(x).float().split([3, 2, 6, 4, 3], 1)
-        # Most of the error at an edge is a share of the way to its other side.
-        ways = torch.cat([behind, ahead, cues.blur(log_depth) - log_depth], 1)
-        towards = (sides.unflatten(1, (2, 3)) * ways[:, None]).sum(2)
-        core, stray = (0.01 * shifts + 0.3 * towards).split(1, 1)
-        starts = log_scales.new_tensor([0.018, 0.018, 0.018, 0.22]).log()[:, None, None]
-        return Answer(confidence, torch.cat([core, stray + 0.05], 1), log_scales + starts, outlier + math.log(0.05))
+        return self.out(x).float()
+
+    def forward(self, start: Tensor, known: Tensor, photo: Tensor) -> Answer:
+        """On the sensor's grid: metres with no gaps, where those were measured, and the photo in 0–1."""
+        log_depth = start.log()
+        to_farthest = dilate(log_depth, _EDGE_REACH) - log_depth
+        to_nearest = log_depth + dilate(-log_depth, _EDGE_REACH)
+        # Each feature is brought to about unit size.
+        differences = torch.tanh(5 * torch.cat([to_farthest, to_nearest, cues.slopes(log_depth)], 1))
+        log_span = (to_farthest + to_nearest + 0.005).log() / 2 + 1
+        features = torch.cat([log_depth, known, differences, log_span, 4 * photo - 2], 1)  # [B, 10, h, w]
+        confidence, shifts, blends, log_scales, outlier = self._unet(features).split([3, 2, 6, 4, 3], 1)
+
+        # Most of the error at an edge is a flying pixel: a share of the way to the other side.
+        basis = torch.cat([to_farthest, to_nearest, cues.blur(log_depth) - log_depth], 1)  # [B, 3, h, w]
+        blended = (blends.unflatten(1, (2, 3)) * basis[:, None]).sum(2)  # [B, 2, h, w]
+        core_shift, outlier_shift = (_SHIFT_GAIN * shifts + _BLEND_GAIN * blended).split(1, 1)
+        initial_scales = log_scales.new_tensor([_CORE_SCALE] * 3 + [_OUTLIER_SCALE])[:, None, None]
+        return Answer(
+            confidence,
+            shifts=torch.cat([core_shift, outlier_shift + _OUTLIER_SHIFT], 1),
+            log_scales=log_scales + initial_scales.log(),
+            outlier=outlier + math.log(_OUTLIER_ODDS),
+        )

@@ -13,12 +13,14 @@ from promptmoge.types.exceptions import InputError
 
 class DistributedContext:
     def __init__(self, device: str | torch.device = "cpu") -> None:
-        self.device, self.rank, self.size = pick_device(device), 0, 1
+        self.device = pick_device(device)
+        self.rank, self.size = 0, 1
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             with needs_extra("research"):
                 from accelerate import Accelerator
-            self._accelerator = joined = Accelerator(cpu=self.device.type == "cpu")
-            self.device, self.rank, self.size = joined.device, joined.process_index, joined.num_processes
+            self._accelerator = Accelerator(cpu=self.device.type == "cpu")
+            self.device = self._accelerator.device
+            self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
 
     @property
     def is_main_process(self) -> bool:
@@ -33,7 +35,7 @@ class DistributedContext:
 
     @torch.no_grad()
     def average(self, tensors: Sequence[Tensor]) -> None:
-        """In place, over all processes, in one exchange."""
+        """In place, over all processes, in one all-reduce."""
         if self.size > 1 and tensors:
             means = self._accelerator.reduce(torch.cat([x.flatten() for x in tensors]), "mean")
             for tensor, mean in zip(tensors, means.split([x.numel() for x in tensors]), strict=True):

@@ -27,7 +27,19 @@ from promptmoge.training.mixture import Source, pool_for
 from promptmoge.training.recipes import OfMoge, OnFrames
 from promptmoge.types.calibration import calibrate
 
-_PATCHES = 16
+# The report's crops are 504×672 and its sensor 192×256, on a grid of 30×40 tokens.
+_PIXELS_PER_TOKEN, _CELLS_PER_TOKEN = 16.8, 6.4
+_MIN_SIZE, _MIN_GRID = (32, 42), (12, 16)
+_TRUTH_OVERSAMPLING = 3  # the simulator reads the truth this much more finely than the losses do
+_RANDOM_STREAM = 4  # keeps these draws apart from others of the same seed
+
+# The rest are the report's too.
+_PATCHES, _PATCH_SIDES = 16, (0.125, 0.5)
+_NO_PROMPT_CHANCE_RENDERED, _NO_PROMPT_CHANCE_REAL = 0.625, 0.25
+_SCALE_ERROR = 0.007  # of a simulated frame's readings, all together
+_SCATTER_RANGE = (0.05, 0.9)
+_MAX_NOISE = 0.15  # in log depth, for a wholly uncertain reading
+_EDGE_MARGIN = 3  # pixels; a scan's edges lie this far from the photo's, and would teach blur
 
 
 class Examples(NamedTuple):
@@ -36,9 +48,9 @@ class Examples(NamedTuple):
     normal: Tensor  # [B, 3, H, W] rendered normals; 0 = unknown
     focal: Tensor  # [B] pixels
     sensor: Tensor  # [B, 1, h, w] as the network is given it; all 0 where the prompt was removed
-    confidence: Tensor
-    clean: Tensor  # the same readings without the added noise, for the fit
-    patches: Tensor  # [B, 16, 2, 2]
+    confidence: Tensor  # [B, 1, h, w]
+    clean: Tensor  # [B, 1, h, w] the same readings without the added noise, for the fit
+    patches: Tensor  # [B, 16, 2, 2] boxes for the loss on local patches
     exact: Tensor  # [B] whether the truth is rendered
     replayed: Tensor  # [B] whether the prompt path is bypassed
 
@@ -49,12 +61,21 @@ class Examples(NamedTuple):
         return Examples(*(tensor[chosen] for tensor in self))
 
 
+def _per_token(tokens: Grid, factor: float, least: Grid) -> Grid:
+    return max(least[0], round(factor * tokens[0])), max(least[1], round(factor * tokens[1]))
+
+
 def source_of(recipe: OnFrames, tokens: int) -> tuple[Source, Grid]:
     """Where frames come from, and the crops' size."""
-    rows, columns = token_grid(tokens, 4 / 3)
-    size = recipe.size or (max(32, round(16.8 * rows)), max(42, round(16.8 * columns)))
-    grid = recipe.grid or (max(12, round(6.4 * rows)), max(16, round(6.4 * columns)))
-    return Source(recipe.data, recipe.seed, recipe.rooms, (size[0] * 3 // 2, size[1] * 3 // 2), grid), size
+    layout = token_grid(tokens, 4 / 3)
+    size = recipe.size or _per_token(layout, _PIXELS_PER_TOKEN, _MIN_SIZE)
+    grid = recipe.grid or _per_token(layout, _CELLS_PER_TOKEN, _MIN_GRID)
+    rendered_size = (size[0] * 3 // 2, size[1] * 3 // 2)  # so that a small window still has detail
+    return Source(recipe.data, recipe.seed, recipe.rooms, rendered_size, grid), size
+
+
+def _as_map(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values)[None].float()
 
 
 @dataclass(frozen=True)
@@ -66,10 +87,12 @@ class ExampleStream(Dataset[Examples]):
     held_out: bool = False
 
     @cached_property
-    def _simulators(self) -> list[SensorModel | None]:
-        return [
-            read_kind(path, SensorModel) if path else None for path in (self.recipe.sensor, self.recipe.beam_sensor)
-        ]
+    def _dense_simulator(self) -> SensorModel | None:
+        return read_kind(self.recipe.sensor, SensorModel) if self.recipe.sensor else None
+
+    @cached_property
+    def _beam_simulator(self) -> SensorModel | None:
+        return read_kind(self.recipe.beam_sensor, SensorModel) if self.recipe.beam_sensor else None
 
     @cached_property
     def _photos(self) -> tuple[Path, ...]:
@@ -82,54 +105,69 @@ class ExampleStream(Dataset[Examples]):
         stream = replace(self, always_prompted=True, held_out=True)
         return [default_collate([stream._example(place)]) for place in range(self.recipe.validation_frames)]
 
+    def _simulated(self, rng: Generator, sample: Sample, grid: Grid) -> Reading:
+        truth = sensor.densified(sample.truth)
+        if self._dense_simulator is None:
+            reading = sensor.arkit(rng, truth, grid)
+        else:
+            reading = learned.draw(self._dense_simulator, rng, truth, sample.image, grid)
+        return reading._replace(depth=reading.depth * np.float32(rng.lognormal(0, _SCALE_ERROR)))
+
     def _prompt(self, rng: Generator, sample: Sample, grid: Grid) -> Reading:
-        (dense, beams), reading, recipe = self._simulators, sample.sensor, self.recipe
-        if reading is None:
-            truth = sensor.densified(sample.truth)
-            reading = learned.draw(dense, rng, truth, sample.image, grid) if dense else sensor.arkit(rng, truth, grid)
-            reading = reading._replace(depth=reading.depth * np.float32(rng.lognormal(0, 0.007)))
-        if rng.random() < recipe.beam_share:
-            if beams:
-                return learned.draw(beams, rng, sample.truth, sample.image, grid)
+        reading = sample.sensor or self._simulated(rng, sample, grid)
+        if rng.random() < self.recipe.beam_share:
+            if self._beam_simulator is not None:
+                return learned.draw(self._beam_simulator, rng, sample.truth, sample.image, grid)
             return Reading(*nearest_fill(*reading.without(~sensor.beam_cells(grid))))
         reading = augmentation.damage(rng, reading)
-        return (
-            sensor.scatter(rng, reading, rng.uniform(0.05, 0.9)) if rng.random() < recipe.scattered_share else reading
-        )
+        if rng.random() < self.recipe.scattered_share:
+            reading = sensor.scatter(rng, reading, rng.uniform(*_SCATTER_RANGE))
+        return reading
+
+    def _frame(self, rng: Generator, source: Source, place: int, replayed: bool) -> tuple[Sample, bool]:
+        """A frame, and whether it is rendered. A rendered one gets its readings only after it is cropped."""
+        if replayed and self._photos:
+            image = read_photo(self._photos[rng.integers(len(self._photos))]).image
+            return Sample(image, np.zeros((1, 1), np.float32), typical_phone(image.shape[:2])), False
+        data, sample = pool_for(source, self.held_out, place).draw(rng)
+        if data.truth == "rendered":
+            return replace(sample, sensor=None), True
+        if sample.sensor and data.calibration:
+            calibrated = sample.sensor._replace(depth=calibrate(sample.sensor.depth, data.calibration))
+            sample = replace(sample, sensor=calibrated)
+        return sample, False
 
     def _example(self, place: int) -> Examples:
-        rng, (source, size) = np.random.default_rng([self.recipe.seed, 4, place]), source_of(self.recipe, self.tokens)
+        rng = np.random.default_rng([self.recipe.seed, _RANDOM_STREAM, place])
+        source, size = source_of(self.recipe, self.tokens)
         replayed = rng.random() < self.recipe.replay_share and not self.always_prompted
-        if replayed and self._photos:
-            image, exact = read_photo(self._photos[rng.integers(len(self._photos))]).image, False
-            sample = Sample(image, np.zeros((1, 1), np.float32), typical_phone(image.shape[:2]))
-        else:
-            data, sample = pool_for(source, self.held_out, place).draw(rng)
-            exact, reading = data.truth == "rendered", sample.sensor
-            if reading and data.calibration:
-                reading = reading._replace(depth=calibrate(reading.depth, data.calibration))
-            sample = replace(sample, sensor=None if exact else reading)
-        # The simulator reads the truth three times as finely as the losses do.
-        sample = augmentation.crop(rng, sample, size, source.grid, (3 * size[0], 3 * size[1]))
-        removed = rng.random() < (0.625 if exact else 0.25) and not self.always_prompted
+        sample, exact = self._frame(rng, source, place, replayed)
+        truth_size = (_TRUTH_OVERSAMPLING * size[0], _TRUTH_OVERSAMPLING * size[1])
+        sample = augmentation.crop(rng, sample, size, source.grid, truth_size)
+
+        no_prompt_chance = _NO_PROMPT_CHANCE_RENDERED if exact else _NO_PROMPT_CHANCE_REAL
+        removed = rng.random() < no_prompt_chance and not self.always_prompted
         if replayed or removed or not sample.truth.any():
             reading = Reading(np.zeros(source.grid, np.float32), np.zeros(source.grid, np.uint8))
         else:
             reading = self._prompt(rng, sample, source.grid)
+        clean, confidence = _as_map(reading.depth), _as_map(reading.confidence)
+        white_noise = torch.from_numpy(rng.standard_normal(source.grid, np.float32))
+        noise = _MAX_NOISE * uncertainty(clean, confidence) * white_noise
 
-        clean, confidence, truth = (torch.from_numpy(x)[None].float() for x in (*reading, subsample(sample.truth, 3)))
-        if not exact:  # a scan's edges lie several pixels from the photo's, and would teach blur
-            truth = truth * ~edges.dilate(edges.jumps(truth[None]), 3)[0]
-        noise = 0.15 * uncertainty(clean, confidence) * torch.from_numpy(rng.standard_normal(source.grid, np.float32))
+        truth = _as_map(subsample(sample.truth, _TRUTH_OVERSAMPLING))
+        if not exact:
+            truth = truth * ~edges.dilate(edges.jumps(truth[None]), _EDGE_MARGIN)[0]
+        normal = np.zeros((*size, 3), np.float32) if sample.normal is None else sample.normal
         return Examples(
-            torch.from_numpy(augmentation.recolour(rng, sample.image)).permute(2, 0, 1),
-            truth,
-            torch.zeros(3, *size) if sample.normal is None else torch.from_numpy(sample.normal).permute(2, 0, 1),
-            torch.tensor(sample.intrinsics[0, 0], dtype=torch.float32),
-            clean * noise.exp(),
-            confidence,
-            clean,
-            torch.from_numpy(augmentation.rectangles(rng, _PATCHES, 0.125, 0.5)),
-            torch.tensor(exact),
-            torch.tensor(replayed),
+            image=torch.from_numpy(augmentation.colour_jitter(rng, sample.image)).permute(2, 0, 1),
+            truth=truth,
+            normal=torch.from_numpy(normal).permute(2, 0, 1),
+            focal=torch.tensor(sample.intrinsics[0, 0], dtype=torch.float32),
+            sensor=clean * noise.exp(),
+            confidence=confidence,
+            clean=clean,
+            patches=torch.from_numpy(augmentation.rectangles(rng, _PATCHES, *_PATCH_SIDES)),
+            exact=torch.tensor(exact),
+            replayed=torch.tensor(replayed),
         )

@@ -8,6 +8,7 @@ from promptmoge.geometry import edges
 from promptmoge.models.attachment.attach import fit_to_sensor, on_grid_of
 from promptmoge.models.attachment.fit import MIN_FIT_PIXELS
 from promptmoge.models.attachment.prompt import is_confident
+from promptmoge.models.moge.network import MAX_SENSOR_ERROR, Maps, relative_sensor_error
 from promptmoge.training import losses
 from promptmoge.training.examples import Examples
 from promptmoge.training.recipes import OfMoge
@@ -29,8 +30,9 @@ WEIGHTS = {
     "mask": 0.2,
     "exact normal": 1.0,
 }
-_AGREES = 0.05  # in log depth
-Maps = dict[str, Tensor]
+_AGREEMENT = 0.05  # in log depth, between a reading and the truth
+_LOW_CONFIDENCE_WEIGHT = 4.0  # where the sensor is unsure or silent, the network has most to add
+_THIN_REACH, _THIN_RATIO = 3, 0.9  # a pixel is on the near side of an edge if this much nearer than one within reach
 
 
 def resized(x: Tensor, like: Tensor) -> Tensor:
@@ -49,57 +51,86 @@ def in_metres(log_depth: Tensor, batch: Examples, detach_fit: bool = False) -> t
 
 
 def _truth_at_readings(batch: Examples) -> tuple[Tensor, Tensor]:
-    total, cover = (on_grid_of(batch.clean, x) for x in (batch.truth, (batch.truth > 0).float()))
-    return total / cover.clamp(min=1e-3), cover > 0.5
+    """The truth's mean in each of the sensor's cells, and the cells where most of it is known."""
+    covered = on_grid_of(batch.clean, batch.truth > 0)
+    return on_grid_of(batch.clean, batch.truth) / covered.clamp(min=1e-3), covered > 0.5
 
 
-def _prompted_terms(log_depth: Tensor, theirs: Maps, batch: Examples, recipe: OfMoge) -> tuple[Maps, Tensor]:
-    truth, refined = batch.truth, log_depth.shape[1] > 1
-    weights = (truth > 0) * torch.where(F.interpolate(batch.confidence, truth.shape[2:]) < 2, 4.0, 1.0)
-    if refined:
-        # From the teacher too, since a scan's truth is masked around its edges.
-        outlined = torch.where(truth > 0, truth, in_metres(theirs["log_depth"][:, -1:], batch)[0].clamp(min=0))
-        thin = edges.dilate(edges.jumps(outlined), 3) & (outlined < 0.9 * edges.dilate(outlined, 3))
-        weights = weights * torch.where(thin, recipe.thin_weight, 1.0)
-    steps = [in_metres(step, batch, recipe.detach_fit) for step in log_depth[:, refined:].split(1, 1)]
-    (fitted, prompted), trusted = steps[-1], is_confident(batch.clean, batch.confidence)
-    if recipe.agreeing_fidelity:
-        there, known = _truth_at_readings(batch)
-        trusted &= ~known | ((losses.log(there) - losses.log(batch.clean)).abs() < _AGREES)
-    teacher, visible = resized(theirs["log_depth"][:, -1:], truth).exp(), resized(theirs["mask"], truth) > 0
-    return {
+def sensor_error(logit: Tensor, batch: Examples) -> Tensor:
+    """L1 between the sensor-error head and the relative error of the readings that the network was given."""
+    truth, known = _truth_at_readings(batch)
+    target = (batch.sensor / truth.clamp(min=1e-3) - 1).abs().clamp(max=MAX_SENSOR_ERROR)
+    predicted = on_grid_of(target, relative_sensor_error(logit))
+    return losses.mean_over((predicted - target).abs(), known & (batch.sensor > 0))
+
+
+def _near_side_of_edges(teacher: Maps, batch: Examples) -> Tensor:
+    """The teacher stands in where the truth is unknown, since a scan's is masked around its edges."""
+    teacher_depth, _ = in_metres(teacher["log_depth"][:, -1:], batch)
+    depth = torch.where(batch.truth > 0, batch.truth, teacher_depth.clamp(min=0))
+    near_edges = edges.dilate(edges.jumps(depth), _THIN_REACH)
+    return near_edges & (depth < _THIN_RATIO * edges.dilate(depth, _THIN_REACH))
+
+
+def _readings_to_follow(batch: Examples, recipe: OfMoge) -> Tensor:
+    confident = is_confident(batch.clean, batch.confidence)
+    if not recipe.agreeing_fidelity:
+        return confident
+    truth, known = _truth_at_readings(batch)
+    agrees = (losses.log(truth) - losses.log(batch.clean)).abs() < _AGREEMENT
+    return confident & (agrees | ~known)
+
+
+def _metric_terms(log_depth: Tensor, teacher: Maps, batch: Examples, recipe: OfMoge) -> tuple[Maps, Tensor]:
+    """The terms on depth in metres, and for which samples there was a fit. `log_depth` is [B, 1 + steps, ·, ·]."""
+    truth = batch.truth
+    unsure = F.interpolate(batch.confidence, truth.shape[2:]) < 2
+    weights = (truth > 0) * torch.where(unsure, _LOW_CONFIDENCE_WEIGHT, 1.0)
+    if log_depth.shape[1] > 1:  # only the refiner's steps count
+        log_depth = log_depth[:, 1:]
+        weights = weights * torch.where(_near_side_of_edges(teacher, batch), recipe.thin_weight, 1.0)
+    steps = [in_metres(step, batch, recipe.detach_fit) for step in log_depth.split(1, 1)]
+    fitted, has_fit = steps[-1]
+    teacher_depth = resized(teacher["log_depth"][:, -1:], truth).exp()
+    terms = {
         "metric": torch.stack([losses.log_error(depth, truth, weights) for depth, _ in steps]).sum(0),
         "geometric normal": torch.stack([losses.geometric_normal(depth, truth) for depth, _ in steps]).sum(0),
-        "fidelity": losses.fidelity(fitted, batch.clean, trusted),
+        "fidelity": losses.fidelity(fitted, batch.clean, _readings_to_follow(batch, recipe)),
         "edge jump": losses.edge_jump(fitted, truth),
-        "teacher edge": losses.teacher_edge(fitted, teacher, visible),
-    }, prompted
+        "teacher edge": losses.teacher_edge(fitted, teacher_depth, resized(teacher["mask"], truth) > 0),
+    }
+    return terms, has_fit
 
 
-def objective(ours: Maps, theirs: Maps, batch: Examples, recipe: OfMoge) -> Maps:
-    """Each weighted term, summed over the samples. `ours` and `theirs` are the student's maps and the teacher's."""
-    truth, last = batch.truth, ours["log_depth"][:, -1:]
-    log_depth, from_teacher = resized(last, truth), last - resized(theirs["log_depth"][:, -1:], last)
-    rays = _mean((ours["points"][:, :2] - resized(theirs["points"][:, :2], last)).abs())
-    if_prompted, prompted = _prompted_terms(ours["log_depth"], theirs, batch, recipe)
-    if_prompted |= {"rays": rays, "gauge tie": _mean(from_teacher).abs()}
-    if "sensor_error" in ours:
-        there, known = _truth_at_readings(batch)
-        target = (batch.sensor / there.clamp(min=1e-3) - 1).abs().clamp(max=0.5)
-        guess = on_grid_of(target, 0.5 * ours["sensor_error"].sigmoid())
-        if_prompted["sensor error"] = losses.mean_over((guess - target).abs(), known & (batch.sensor > 0))
-    if_shaped = {
+def objective(student: Maps, teacher: Maps, batch: Examples, recipe: OfMoge) -> Maps:
+    """Each weighted term, summed over the samples that it counts for."""
+    truth, last_step = batch.truth, student["log_depth"][:, -1:]
+    log_depth = resized(last_step, truth)
+    from_teacher = last_step - resized(teacher["log_depth"][:, -1:], last_step)
+    rays = _mean((student["points"][:, :2] - resized(teacher["points"][:, :2], last_step)).abs())
+
+    metric_terms, prompted = _metric_terms(student["log_depth"], teacher, batch, recipe)
+    metric_terms["rays"] = rays
+    metric_terms["gauge tie"] = _mean(from_teacher).abs()  # nothing else pins the scale that the fit takes out
+    if "sensor_error" in student:
+        metric_terms["sensor error"] = sensor_error(student["sensor_error"], batch)
+    shape_terms = {
         "scale-shift invariant": losses.scale_shift_invariant(log_depth.exp(), truth),
         "gradient": losses.gradient(log_depth, truth),
         "local patches": losses.local_patches(log_depth, truth, batch.patches),
     }
-    normal, mask = edges.unit(resized(theirs["normal"], last)), resized(theirs["mask"], last).sigmoid()
-    always = {
-        "normal head": _mean((edges.unit(ours["normal"]) - normal).abs()),
-        "mask": _mean(F.binary_cross_entropy_with_logits(ours["mask"], mask, reduction="none")),
-        "exact normal": losses.exact_normal(resized(ours["normal"], truth), batch.normal),
+    teacher_normal = edges.unit(resized(teacher["normal"], last_step))
+    teacher_mask = resized(teacher["mask"], last_step).sigmoid()
+    head_terms = {
+        "normal head": _mean((edges.unit(student["normal"]) - teacher_normal).abs()),
+        "mask": _mean(F.binary_cross_entropy_with_logits(student["mask"], teacher_mask, reduction="none")),
+        "exact normal": losses.exact_normal(resized(student["normal"], truth), batch.normal),
     }
-    shaped = prompted | (batch.exact & ~batch.replayed)
-    groups = [(if_prompted, prompted), (if_shaped, shaped), (always, torch.ones_like(shaped))]
-    groups.append(({"distillation": rays + _mean(from_teacher.abs())}, ~shaped))
+    supervised = prompted | (batch.exact & ~batch.replayed)
+    groups = (
+        (metric_terms, prompted),
+        (shape_terms, supervised),
+        (head_terms, torch.ones_like(supervised)),
+        ({"distillation": rays + _mean(from_teacher.abs())}, ~supervised),
+    )
     return {name: WEIGHTS[name] * (term * counts).sum() for terms, counts in groups for name, term in terms.items()}

@@ -13,10 +13,17 @@ from torch.utils.checkpoint import checkpoint
 
 from promptmoge.evaluation.pictures import error_panels
 from promptmoge.inference.loading import read_moge
-from promptmoge.models.moge.config import SOFT_FLOOR, PromptConfig, first_pyramid, sensor_error_head
+from promptmoge.models.moge.config import (
+    LOW_CONFIDENCE_WEIGHT,
+    MogeConfig,
+    PromptConfig,
+    original_pyramid_widths,
+    sensor_error_head,
+)
+from promptmoge.models.moge.conv_stack import Residual
 from promptmoge.models.moge.gate import GatedProjection
-from promptmoge.models.moge.ladder import Residual
 from promptmoge.models.moge.model import MogeModel
+from promptmoge.models.moge.network import Maps
 from promptmoge.models.moge.pyramid import PromptPyramid
 from promptmoge.models.moge.sparse import SparseBlock
 from promptmoge.models.moge.vit import Block
@@ -25,32 +32,53 @@ from promptmoge.models.store import save_model
 from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.examples import Examples, ExampleStream
 from promptmoge.training.losses import mean_over
-from promptmoge.training.objective import WEIGHTS, Maps, in_metres, objective
+from promptmoge.training.objective import WEIGHTS, in_metres, objective
 from promptmoge.training.recipes import OfMoge, Paper
 from promptmoge.training.task import Task
 from promptmoge.training.trainer import STAGES, claim, train
 from promptmoge.types.exceptions import InputError
 
 Rates = Iterable[tuple[Iterable[nn.Parameter], float]]
+_INITIAL_ERROR_LOGIT = -3  # a new error head starts at about 2 %
+_PICTURED_FRAMES = 4
+
+
+def with_error_head(config: MogeConfig, name: str) -> MogeConfig:
+    """Adds a head of one channel, which at full size has the published sensor-error head's shape."""
+    finer = tuple(max(8, width // 2) for width in config.heads["mask"].widths[1:])
+    head = sensor_error_head(config.neck, len(config.neck.widths), (2 * finer[0], *finer))
+    return replace(config, heads=config.heads | {name: head})
+
+
+def start_error_head(model: MogeModel, name: str) -> None:
+    last_level = len(model.config.heads[name].widths) - 1
+    nn.init.constant_(model.heads[name].get_parameter(f"outputs.{last_level}.bias"), _INITIAL_ERROR_LOGIT)
+
+
+def _prompt_config(config: MogeConfig, recipe: Paper) -> PromptConfig:
+    levels = len(config.neck.widths)
+    widths = recipe.pyramid_widths or original_pyramid_widths(levels)
+    if len(widths) != levels:
+        raise InputError(f"pyramid_widths needs one width for each of the neck's {levels} levels")
+    blocks = sorted({sixths * config.encoder.blocks // 6 for sixths in range(3)})  # 0, 4 and 8 of ViT-L's 24
+    return PromptConfig(
+        stem_width=recipe.stem_width,
+        inject_blocks=() if recipe.paths == "pyramid" else tuple(blocks),
+        pyramid_widths=None if recipe.paths == "tokens" else widths,
+    )
 
 
 def with_prompt_path(base: MogeModel, recipe: Paper) -> MogeModel:
     """A student that computes exactly what `base` does until its gates open. The two share their frozen encoder."""
-    config, levels = base.config, len(base.config.neck.widths)
-    if len(widths := recipe.pyramid_widths or first_pyramid(levels)) != levels:
-        raise InputError(f"pyramid_widths needs one width for each of the neck's {levels} levels")
-    blocks = sorted({share * config.encoder.blocks // 6 for share in range(3)}) if recipe.paths != "pyramid" else []
-    narrow = tuple(max(8, width // 2) for width in config.heads["mask"].widths[1:])
     config = replace(
-        config,
-        prompt=PromptConfig(recipe.stem_width, tuple(blocks), widths if recipe.paths != "tokens" else None),
-        heads=config.heads | {"sensor_error": sensor_error_head(config.neck, levels, (2 * narrow[0], *narrow))},
-        refiner=replace(config.refiner, sees_sensor=True, weight_floor=SOFT_FLOOR),
+        with_error_head(base.config, "sensor_error"),
+        prompt=_prompt_config(base.config, recipe),
+        refiner=replace(base.config.refiner, sees_sensor=True, weight_floor=LOW_CONFIDENCE_WEIGHT),
     )
     torch.manual_seed(recipe.seed)
     student = MogeModel(config, base.encoder)
     student.load_state_dict(student.state_dict() | base.state_dict())
-    nn.init.constant_(student.heads["sensor_error"].get_parameter(f"outputs.{levels - 1}.bias"), -3)
+    start_error_head(student, "sensor_error")
     for gated in student.modules():
         if isinstance(gated, GatedProjection) and recipe.zero == "projections":
             nn.init.ones_(gated.gate)
@@ -65,12 +93,22 @@ def sharing_encoder(model: MogeModel) -> MogeModel:
 
 def prompt_rates(model: MogeModel, prompt: float, gates: float | None, decoder: float) -> Rates:
     """A closed gate passes nothing back, so gates have a higher rate of their own. With None, they stay as they are."""
-    path = [pair for part in (model.stem, model.pyramid) if part for pair in part.named_parameters()]
-    return [
-        ([parameter for name, parameter in path if not name.endswith(".gate")], prompt),
-        ([parameter for name, parameter in path if name.endswith(".gate") and gates], gates or 0),
-        ([*model.neck.parameters(), *model.heads.parameters()], decoder),
-    ]
+    layers, gate_parameters = [], []
+    for part in (model.stem, model.pyramid):
+        if part is not None:
+            layers += [parameter for name, parameter in part.named_parameters() if not name.endswith(".gate")]
+            gate_parameters += [parameter for name, parameter in part.named_parameters() if name.endswith(".gate")]
+    rates = [(layers, prompt)]
+    if gates is not None:
+        rates.append((gate_parameters, gates))
+    return [*rates, ([*model.neck.parameters(), *model.heads.parameters()], decoder)]
+
+
+def _checkpoint_activations(model: MogeModel) -> None:
+    for part in model.modules():
+        already_wrapped = "forward" in vars(part)  # by an earlier stage
+        if isinstance(part, Block | Residual | PromptPyramid | SparseBlock) and not already_wrapped:
+            part.forward = partial(checkpoint, part.forward, use_reentrant=False)  # type: ignore[method-assign]
 
 
 class OnExamples(Task):
@@ -83,14 +121,15 @@ class OnExamples(Task):
         self, model: MogeModel, recipe: OfMoge, distributed: DistributedContext, always_prompted: bool = False
     ) -> None:
         super().__init__(recipe, distributed)
-        self.model, self.recipe, self.tokens = model.to(self.device).train(), recipe, model.usual_tokens(recipe.tokens)
-        model.precision = pick_precision(recipe.precision, self.device)
-        self.batches = stream = ExampleStream(
-            recipe, self.tokens, distributed.share(recipe.batch_size), always_prompted
-        )
-        self.validation = (
-            [examples.to(self.device) for examples in stream.validation()] if distributed.is_main_process else []
-        )
+        self.model = model.to(self.device).train()
+        self.model.precision = pick_precision(recipe.precision, self.device)
+        self.recipe = recipe
+        self.tokens = model.usual_tokens(recipe.tokens)
+        stream = ExampleStream(recipe, self.tokens, distributed.share(recipe.batch_size), always_prompted)
+        self.batches = stream
+        self.validation = []
+        if distributed.is_main_process:
+            self.validation = [examples.to(self.device) for examples in stream.validation()]
 
     def frozen(self, model: MogeModel) -> MogeModel:
         model.precision = self.model.precision
@@ -106,16 +145,18 @@ class OnExamples(Task):
 
     def validate(self) -> dict[str, float]:
         """After stage 2, on held-out rooms, with the prompts damaged as in training."""
-        errors = [mean_over((self._depth(b) / b.truth.clamp(min=1e-3) - 1).abs(), b.truth > 0) for b in self.validation]
+        errors = []
+        for batch in self.validation:
+            relative_error = (self._depth(batch) / batch.truth.clamp(min=1e-3) - 1).abs()
+            errors.append(mean_over(relative_error, batch.truth > 0))
         return {"AbsRel": round(float(torch.cat(errors).mean()), 5)}
 
     def picture(self) -> np.ndarray:
         rows = []
-        for batch in self.validation[:4]:
+        for batch in self.validation[:_PICTURED_FRAMES]:
             photo = (255 * batch.image[0]).byte().permute(1, 2, 0).cpu().numpy()
-            rows.append(
-                error_panels(photo, *(x[0, 0].cpu().numpy() for x in (batch.sensor, self._depth(batch), batch.truth)))
-            )
+            depths = [x[0, 0].cpu().numpy() for x in (batch.sensor, self._depth(batch), batch.truth)]
+            rows.append(error_panels(photo, *depths))
         return np.vstack(rows)
 
 
@@ -131,21 +172,25 @@ class PaperTask(OnExamples):
         always_prompted: bool = False,
     ) -> None:
         super().__init__(model, recipe, distributed, always_prompted)
-        self.teacher, self.refine_steps = self.frozen(teacher), refine_steps
+        self.teacher = self.frozen(teacher)
+        self.refine_steps = refine_steps
         self.optimise_only(rates)
-        for part in model.modules() if recipe.checkpointing else ():
-            if isinstance(part, Block | Residual | PromptPyramid | SparseBlock) and "forward" not in vars(part):
-                part.forward = partial(checkpoint, part.forward, use_reentrant=False)  # type: ignore[method-assign]
+        if recipe.checkpointing:
+            _checkpoint_activations(model)
 
     def losses(self, batch: Examples, step: int) -> dict[str, Tensor]:
-        batch, totals = batch.to(self.device), dict.fromkeys(WEIGHTS, torch.zeros((), device=self.device))
+        batch = batch.to(self.device)
         with torch.no_grad():
-            theirs = self.teacher(batch.image, num_tokens=self.tokens, refine_steps=self.recipe.teacher_refine_steps)
+            teacher = self.teacher(batch.image, num_tokens=self.tokens, refine_steps=self.recipe.teacher_refine_steps)
+        totals = dict.fromkeys(WEIGHTS, torch.zeros((), device=self.device))
+        # Two passes, since a replayed sample skips the prompt path altogether, biases included.
         for chosen, prompted in ((~batch.replayed, True), (batch.replayed, False)):
-            if chosen.any():
-                part, taught = batch.only(chosen), {name: x[chosen] for name, x in theirs.items() if name != "tokens"}
-                for name, term in objective(self.run(part, prompted), taught, part, self.recipe).items():
-                    totals[name] = totals[name] + term / len(chosen)
+            if not chosen.any():
+                continue
+            part = batch.only(chosen)
+            targets = {name: teacher[name][chosen] for name in ("log_depth", "points", "normal", "mask")}
+            for name, term in objective(self.run(part, prompted), targets, part, self.recipe).items():
+                totals[name] = totals[name] + term / len(batch.image)
         return totals
 
 

@@ -7,6 +7,19 @@ from typing import Literal
 from promptmoge.types.exceptions import InputError
 
 _MAY_BE_ZERO = ("seed", "workers", "refiner_steps", "teacher_refine_steps", "ablation_steps")
+_MAX_NUMBER = 2**31
+_MIN_SIZE, _MIN_GRID = 32, 8
+
+
+def _check_number(name: str, number: float) -> None:
+    if name.endswith("_share"):
+        allowed, bounds = 0 <= number <= 1, "from 0 to 1"
+    elif name in _MAY_BE_ZERO:
+        allowed, bounds = 0 <= number <= _MAX_NUMBER, "at least 0, and under 2^31"
+    else:
+        allowed, bounds = 0 < number <= _MAX_NUMBER, "above 0, and under 2^31"
+    if not allowed:
+        raise InputError(f"{name} must be {bounds}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +43,10 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            least = 0 if name in _MAY_BE_ZERO or name.endswith("_share") else 1e-12
-            for number in value if isinstance(value, tuple) else (value,):
-                if type(number) in (int, float) and not least <= number <= (1 if name.endswith("_share") else 2**31):
-                    bounds = "from 0 to 1" if name.endswith("_share") else "above 0" if least else "at least 0"
-                    raise InputError(f"{name} must be {bounds}, and under 2^31")
+            numbers = value if isinstance(value, tuple) else (value,)
+            for number in numbers:
+                if type(number) in (int, float):
+                    _check_number(name, number)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +66,9 @@ class OnFrames(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if min(*self.size or (32,), 4 * min(self.grid or (8,))) < 32:
-            raise InputError("size must be at least 32 32, and grid at least 8 8")
+        for name, sides, least in (("size", self.size, _MIN_SIZE), ("grid", self.grid, _MIN_GRID)):
+            if sides and min(sides) < least:
+                raise InputError(f"{name} must be at least {least} {least}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,24 +25,29 @@ class Task(ABC):
     model: nn.Module
     batches: Dataset
     optimisers: Sequence[Optimizer]
-    warm_up = 100
+    warm_up = 100  # steps
 
     def __init__(self, recipe: Recipe, distributed: DistributedContext) -> None:
-        self.steps, self.distributed, self.device = recipe.steps, distributed, distributed.device
+        self.steps = recipe.steps
+        self.distributed = distributed
+        self.device = distributed.device
         torch.manual_seed(recipe.seed)
 
     def optimise_only(self, groups: Iterable[tuple[Iterable[nn.Parameter], float]]) -> None:
         """AdamW with no decay on these parameters, at these rates. The rest of the model is frozen."""
         chosen: list[dict[str, Any]] = [{"params": list(parameters), "lr": rate} for parameters, rate in groups]
         self.model.requires_grad_(False)
-        for parameter in (parameter for group in chosen for parameter in group["params"]):
-            parameter.requires_grad_(True)
-        self.optimisers = [torch.optim.AdamW([g for g in chosen if g["params"]], weight_decay=0, fused=True)]
+        chosen = [group for group in chosen if group["params"]]
+        for group in chosen:
+            for parameter in group["params"]:
+                parameter.requires_grad_(True)
+        self.optimisers = [torch.optim.AdamW(chosen, weight_decay=0, fused=True)]
 
     def rate_factor(self, step: int) -> float:
-        """A warm-up, times a cosine that falls to a tenth."""
-        warm_up = min(self.warm_up, self.steps / 10)
-        return min((step + 1) / warm_up, 1) * (0.55 + 0.45 * math.cos(math.pi * step / self.steps))
+        """A linear warm-up, times a cosine decay to a tenth."""
+        warm_up_steps = min(self.warm_up, self.steps / 10)
+        decay = 0.55 + 0.45 * math.cos(math.pi * step / self.steps)
+        return min((step + 1) / warm_up_steps, 1) * decay
 
     @abstractmethod
     def losses(self, batch: Any, step: int) -> dict[str, Tensor]:
@@ -56,7 +61,7 @@ class Task(ABC):
         return None
 
     def resume(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Sees a checkpoint's states of the model, optimisers and schedules before they load, and may upgrade them."""
+        """Sees a checkpoint's states of the model, optimisers and schedules before they load, to take their shapes."""
         return states
 
     def export(self, folder: Path, record: dict[str, Any]) -> None:  # noqa: B027

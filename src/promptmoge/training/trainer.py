@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import cv2
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader
 from tqdm import tqdm
@@ -23,7 +25,10 @@ from promptmoge.types.exceptions import InputError
 CHECKPOINT_FILE = "checkpoint.pt"
 STAGES = "stages"  # in a model folder: a folder with a checkpoint for each stage of a longer recipe
 _FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing")
-_WILD_GRADIENT, _MOST_SKIPPED = 1000.0, 50  # a step with a larger norm is skipped; this many in a row end the run
+_CLIPPED_NORM = 1.0
+_GRADIENT_LIMIT = 1000.0  # a step with a larger norm, or none that is finite, is skipped
+_MAX_SKIPPED = 50  # this many in a row end the run
+_LOG_EVERY = 10
 Record = dict[str, Any]
 
 
@@ -54,43 +59,60 @@ def _one_thread(_worker: int) -> None:
 def claim(out: Path, stage: str | None = None) -> None:
     """Refuses a folder that holds a model, unless it also has this kind of run's checkpoint, or that of its `stage`."""
     require_folder(out)
-    if any(out.glob("*.safetensors")) and not ((out / STAGES / stage if stage else out) / CHECKPOINT_FILE).exists():
+    run_folder = out / STAGES / stage if stage else out
+    if any(out.glob("*.safetensors")) and not (run_folder / CHECKPOINT_FILE).exists():
         raise InputError(f"{out}: already holds a model; choose another folder")
 
 
 class _Run:
+    """A task with its schedules and record, new or as its checkpoint left it."""
+
     def __init__(self, task: Task, recipe: Recipe, out: Path) -> None:
-        self.task, self.out, self.distributed, self.skipped = task, out, task.distributed, 0
+        self.task, self.out = task, out
+        self.skipped = 0
         self.record: Record = {"recipe": _settings(recipe), "step": 0, "history": []}
-        checkpoint = _read_checkpoint(path, self.record["recipe"]) if (path := out / CHECKPOINT_FILE).exists() else None
+        path = out / CHECKPOINT_FILE
+        checkpoint = _read_checkpoint(path, self.record["recipe"]) if path.exists() else None
         states = task.resume(checkpoint["states"]) if checkpoint else []
         self.schedules = [LambdaLR(optimiser, task.rate_factor) for optimiser in task.optimisers]
         self.frozen = {name: p for name, p in task.model.named_parameters() if not p.requires_grad}
         if checkpoint:
             self.record |= {name: checkpoint[name] for name in ("step", "history")}
             task.model.load_state_dict(self.frozen | states[0])
-            for part, state in zip([*task.optimisers, *self.schedules], states[1:], strict=True):
-                part.load_state_dict(state)  # type: ignore[attr-defined]
-        self.distributed.average([shared_step := torch.tensor(float(self.record["step"]), device=task.device)])
-        if abs(shared_step - self.record["step"]) > 0.1:
-            raise InputError(f"{out}: the machines see different checkpoints; the folder must be shared by all")
+            for part, state in zip(self._stateful(), states[1:], strict=True):
+                part.load_state_dict(state)
+        self._require_same_step()
         # A sample may leave a part unused. A zero gradient, unlike none, is the same for any number of processes.
         self.trained = [p for p in task.model.parameters() if p.requires_grad]
         for parameter in self.trained:
             parameter.grad = torch.zeros_like(parameter)
 
+    def _stateful(self) -> list[Optimizer | LambdaLR]:
+        return [*self.task.optimisers, *self.schedules]
+
+    def _require_same_step(self) -> None:
+        mean_step = torch.tensor(float(self.record["step"]), device=self.task.device)
+        self.task.distributed.average([mean_step])
+        if abs(mean_step - self.record["step"]) > 0.1:
+            raise InputError(f"{self.out}: the machines see different checkpoints; the folder must be shared by all")
+
     def step(self, batch: Any) -> dict[str, float]:
         terms = self.task.losses(batch, self.record["step"])
         values = torch.stack(list(terms.values()))
         values.sum().backward()
+        values = values.detach().clone()
         gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
-        self.distributed.average([*gradients, values := values.detach().clone()])
-        wild = not torch.nn.utils.clip_grad_norm_(self.trained, 1.0) < _WILD_GRADIENT
-        self.skipped = self.skipped + 1 if wild else 0
-        if self.skipped == _MOST_SKIPPED:
+        self.task.distributed.average([*gradients, values])
+        # PyTorch chooses between its grouped and plain kernels: Apple's GPUs lack the grouped ones.
+        norm = torch.nn.utils.clip_grad_norm_(self.trained, _CLIPPED_NORM)
+        if norm < _GRADIENT_LIMIT:
+            self.skipped = 0
+            for optimiser in self.task.optimisers:
+                optimiser.step()
+        else:
+            self.skipped += 1
+        if self.skipped == _MAX_SKIPPED:
             raise InputError(f"{self.out}: training diverged by step {self.record['step']}; lower the learning rate")
-        for optimiser in () if wild else self.task.optimisers:
-            optimiser.step()
         for schedule in self.schedules:
             schedule.step()
         self.task.model.zero_grad(set_to_none=False)
@@ -99,56 +121,75 @@ class _Run:
 
     def save(self) -> None:
         weights = {name: tensor for name, tensor in self.task.model.state_dict().items() if name not in self.frozen}
-        parts: list[Any] = [*self.task.optimisers, *self.schedules]
-        states = [weights, *(part.state_dict() for part in parts)]
+        states = [weights, *(part.state_dict() for part in self._stateful())]
         with staged(self.out) as scratch:
             torch.save(migrations.CHECKPOINT.stamp({**self.record, "states": states}), scratch / CHECKPOINT_FILE)
         self.task.export(self.out, self.record)
 
 
-def _board(out: Path, step: int) -> Any:
-    with needs_extra("research"):
-        from torch.utils.tensorboard import SummaryWriter
-    return SummaryWriter(out / "logs", purge_step=step + 1)
+class _Log:
+    """The progress bar and, if the recipe asks for it, TensorBoard."""
+
+    def __init__(self, progress: tqdm, folder: Path | None, first_step: int) -> None:
+        self._progress = progress
+        self._recent = defaultdict[str, list[float]](list)
+        self._board = None
+        if folder is not None:
+            with needs_extra("research"):
+                from torch.utils.tensorboard import SummaryWriter
+            self._board = SummaryWriter(folder, purge_step=first_step)
+
+    def losses(self, step: int, terms: dict[str, float], last: bool) -> None:
+        for name, value in terms.items():
+            self._recent[name].append(value)
+        if step % _LOG_EVERY and not last:
+            return
+        means = {name: sum(values) / len(values) for name, values in self._recent.items()}
+        self._recent.clear()
+        self._progress.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
+        if self._board:
+            for name, mean in means.items():
+                self._board.add_scalar(f"training/{name}", mean, step)
+
+    @torch.no_grad()
+    def validation(self, task: Task, step: int, loss: float) -> Record:
+        """Validates, and returns the row for the run's history."""
+        figures = task.validate()
+        row = {"step": step, "loss": round(loss, 6), **figures}
+        self._progress.write("  ".join(f"{name} {value:g}" for name, value in row.items()))
+        if self._board:
+            for name, value in figures.items():
+                self._board.add_scalar(f"validation/{name}", value, step)
+            if (picture := task.picture()) is not None:
+                self._board.add_image("validation", picture, step, dataformats="HWC")
+        return row
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
 
 
 def train(task: Task, recipe: Recipe, out: Path) -> Record:
     """Trains into the folder `out`, going on from its checkpoint if it has one. Returns the recipe and validations."""
     claim(out)
-    run, leads, recent = _Run(task, recipe, out), task.distributed.is_main_process, defaultdict[str, list[float]](list)
-    done, history = run.record["step"], run.record["history"]
-    board = _board(out, done) if recipe.tensorboard and leads and done < recipe.steps else None
+    run = _Run(task, recipe, out)
+    is_main, done = task.distributed.is_main_process, run.record["step"]
     steps = range(done, recipe.steps)
     loader = DataLoader(task.batches, None, sampler=steps, num_workers=recipe.workers, worker_init_fn=_one_thread)
-    with tqdm(loader, out.name, recipe.steps, initial=done, unit="step", mininterval=1, disable=not leads) as progress:
+    progress = tqdm(loader, out.name, recipe.steps, initial=done, unit="step", mininterval=1, disable=not is_main)
+    logs = out / "logs" if recipe.tensorboard and is_main and steps else None
+    with progress, closing(_Log(progress, logs, done + 1)) as log:
         for step, batch in enumerate(progress, done + 1):
             terms = run.step(batch)
-            for name, value in terms.items():
-                recent[name].append(value)
-            if step % 10 == 0 or step == recipe.steps:
-                progress.set_postfix(loss=f"{sum(recent['loss']) / len(recent['loss']):.3f}", refresh=False)
-                for name, values in recent.items() if board else ():
-                    board.add_scalar(f"training/{name}", sum(values) / len(values), step)  # type: ignore[union-attr]
-                recent.clear()
-            if leads and (step % recipe.validate_every == 0 or step == recipe.steps):
-                with torch.no_grad():
-                    figures, picture = task.validate(), task.picture() if board else None
-                history.append({"step": step, "loss": round(terms["loss"], 6), **figures})
-                progress.write("  ".join(f"{name} {value:g}" for name, value in history[-1].items()))
-                if board:
-                    _log(board, step, figures, picture)
-            if leads and step % recipe.save_every == 0 and step < recipe.steps:
+            if not is_main:
+                continue
+            last = step == recipe.steps
+            log.losses(step, terms, last)
+            if step % recipe.validate_every == 0 or last:
+                run.record["history"].append(log.validation(task, step, terms["loss"]))
+            if step % recipe.save_every == 0 and not last:
                 run.save()
-    if leads:
+    if is_main:
         run.save()
-    if board:
-        board.close()
     task.model.zero_grad()
     return run.record
-
-
-def _log(board: Any, step: int, figures: dict[str, float], picture: Any) -> None:
-    for name, value in figures.items():
-        board.add_scalar(f"validation/{name}", value, step)
-    if picture is not None:
-        board.add_image("validation", picture, step, dataformats="HWC")

@@ -8,7 +8,9 @@ from torch import Tensor
 from promptmoge.models.attachment.selection import kth_smallest
 
 MIN_FIT_PIXELS = 32
-_TRIMS = 4
+_TRIMS = 4  # as published: five solves, with a trim between each two
+_MIN_VARIANCE = 1e-12  # below this the input is one depth, and only a shift can be fitted
+_MIN_METRES = 1e-3  # guards the division in a relative residual
 
 
 class Fit(NamedTuple):
@@ -24,33 +26,37 @@ class Fit(NamedTuple):
 
 
 def _least_squares(relative: Tensor, metres: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    """[B, 1] scale and shift, over the kept entries of [B, N] rows."""
     weight = kept.to(relative.dtype)
     count = weight.sum(1, keepdim=True).clamp(min=1)
-    relative_mean, metres_mean = ((x * weight).sum(1, keepdim=True) / count for x in (relative, metres))
+    relative_mean = (relative * weight).sum(1, keepdim=True) / count
+    metres_mean = (metres * weight).sum(1, keepdim=True) / count
     # Centring first keeps float32 accurate on a flat wall, where the raw sums cancel.
     centred = (relative - relative_mean) * weight
     variance = centred.square().sum(1, keepdim=True)
-    varies = count * variance > 1e-12
+    varies = count * variance > _MIN_VARIANCE
     covariance = (centred * (metres - metres_mean)).sum(1, keepdim=True)
     scale = torch.where(varies, covariance / torch.where(varies, variance, 1.0), 1.0)
     return scale, metres_mean - scale * relative_mean
 
 
 def trimmed_fit(relative: Tensor, metres: Tensor, usable: Tensor) -> Fit:
-    """Fits [B, ...] maps over their usable pixels, four times dropping the worst fifth of those.
+    """Least trimmed squares over the usable pixels of [B, ...] maps: each solve drops the worst fifth of them.
 
     Gradients pass through the last solve. A loss on the result is then blind to the scale and shift
     of `relative`; with the fit held constant, the network would chase them for ever.
     """
-    usable = (usable & relative.isfinite() & metres.isfinite()).flatten(1)
-    relative, metres = (torch.where(usable, x.flatten(1), 0.0) for x in (relative, metres))
-    pixels = usable.sum(1, keepdim=True)
-    keep, kept = (4 * pixels // 5).clamp(min=MIN_FIT_PIXELS), usable
+    usable = (usable & relative.isfinite() & metres.isfinite()).flatten(1)  # [B, N]
+    relative = torch.where(usable, relative.flatten(1), 0.0)
+    metres = torch.where(usable, metres.flatten(1), 0.0)
+    pixels = usable.sum(1, keepdim=True)  # [B, 1]
+    inlier_count = (4 * pixels // 5).clamp(min=MIN_FIT_PIXELS)
+    kept = usable
     with torch.no_grad():
         for _ in range(_TRIMS):
             scale, shift = _least_squares(relative, metres, kept)
-            residual = (scale * relative + shift - metres).abs() / metres.clamp(min=1e-3)
-            kept = usable & (residual <= kth_smallest(residual, usable, keep))
+            residual = (scale * relative + shift - metres).abs() / metres.clamp(min=_MIN_METRES)
+            kept = usable & (residual <= kth_smallest(residual, usable, inlier_count))
     scale, shift = _least_squares(relative, metres, kept)
     enough = pixels >= MIN_FIT_PIXELS
     return Fit(torch.where(enough, scale, 1.0)[:, 0], torch.where(enough, shift, 0.0)[:, 0], pixels[:, 0])

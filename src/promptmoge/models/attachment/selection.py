@@ -10,10 +10,9 @@ def kth_smallest(values: Tensor, mask: Tensor, k: Tensor) -> Tensor:
     values = torch.where(mask, values.detach(), torch.inf)
     index = (k - 1).clamp(0, values.shape[1] - 1)
     if values.is_cpu:  # NumPy's vectorised selection is ten times faster than PyTorch's
-        ranks = index.flatten().tolist()
-        return torch.from_numpy(
-            np.stack([np.partition(row, i)[[i]] for row, i in zip(values.numpy(), ranks, strict=True)])
-        )
+        rows = zip(values.numpy(), index.flatten().tolist(), strict=True)
+        selected = np.array([np.partition(row, rank)[rank] for row, rank in rows])
+        return torch.from_numpy(selected)[:, None]
     return values.sort().values.gather(1, index)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Resampler = Literal["conv_transpose", "bilinear"]
-SOFT_FLOOR = 0.15  # low confidence is a heuristic, and such readings are often right
+LOW_CONFIDENCE_WEIGHT = 0.15  # low confidence is a heuristic, and such readings are often right
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class EncoderConfig:
 
 
 @dataclass(frozen=True)
-class LadderConfig:
-    """Every tuple runs from the coarsest level to the finest."""
+class ConvStackConfig:
+    """A convolution stack: the neck or a head. Every tuple runs from the coarsest level to the finest."""
 
     inputs: tuple[int, ...]
     widths: tuple[int, ...]
@@ -51,8 +51,8 @@ class PromptConfig:
 @dataclass(frozen=True)
 class MogeConfig:
     encoder: EncoderConfig
-    neck: LadderConfig
-    heads: dict[str, LadderConfig]  # points, normal, mask and perhaps sensor_error
+    neck: ConvStackConfig
+    heads: dict[str, ConvStackConfig]  # points, normal, mask and perhaps sensor_error
     scale_widths: tuple[int, ...]
     refiner: RefinerConfig
     prompt: PromptConfig | None
@@ -61,14 +61,15 @@ class MogeConfig:
     @staticmethod
     def from_json(entry: dict[str, Any]) -> "MogeConfig":
         """The inverse of `dataclasses.asdict` and JSON."""
-
-        def part(kind: Any, values: dict[str, Any]) -> Any:
-            return kind(**with_tuples(values))
-
-        kinds = {"encoder": EncoderConfig, "neck": LadderConfig, "refiner": RefinerConfig, "prompt": PromptConfig}
-        parts = {name: entry[name] and part(kind, entry[name]) for name, kind in kinds.items()}
-        heads = {name: part(LadderConfig, head) for name, head in entry["heads"].items()}
-        return part(MogeConfig, entry | parts | {"heads": heads})
+        return MogeConfig(
+            encoder=EncoderConfig(**with_tuples(entry["encoder"])),
+            neck=ConvStackConfig(**with_tuples(entry["neck"])),
+            heads={name: ConvStackConfig(**with_tuples(head)) for name, head in entry["heads"].items()},
+            scale_widths=tuple(entry["scale_widths"]),
+            refiner=RefinerConfig(**with_tuples(entry["refiner"])),
+            prompt=PromptConfig(**with_tuples(entry["prompt"])) if entry["prompt"] else None,
+            token_range=tuple(entry["token_range"]),
+        )
 
 
 def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
@@ -76,16 +77,16 @@ def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
-def first_pyramid(levels: int) -> tuple[int, ...]:
+def original_pyramid_widths(levels: int) -> tuple[int, ...]:
     """L's pyramid, which is widest where it is finest."""
     return tuple(16 << level for level in range(levels))
 
 
 def sensor_error_head(
-    neck: LadderConfig, levels: int, widths: tuple[int, ...] = (256, 128, 64, 32, 16)
-) -> LadderConfig:
+    neck: ConvStackConfig, levels: int, widths: tuple[int, ...] = (256, 128, 64, 32, 16)
+) -> ConvStackConfig:
     doublings: tuple[Resampler, ...] = tuple("conv_transpose" for _ in range(levels - 2))
-    return LadderConfig(
+    return ConvStackConfig(
         inputs=neck.widths[:levels],
         widths=widths[:levels],
         blocks=(0, 1, 1, 1, 0)[:levels],

@@ -18,7 +18,7 @@ class _Capture(NamedTuple):
     outputs: dict[str, Tensor]
 
 
-class Replayed:
+class GraphedDecode:
     """Keeps the graph of the latest input shapes only, since each graph holds all its activations' memory."""
 
     def __init__(self, decode: Decode) -> None:
@@ -26,13 +26,15 @@ class Replayed:
         self._latest: _Capture | None = None
 
     def _capture(self, signature: tuple, image: Tensor, prompt: Tensor | None, num_tokens: int) -> _Capture:
-        image, prompt = image.clone(), None if prompt is None else prompt.clone()
-        side_stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        image = image.clone()  # a graph always reads the same memory
+        prompt = None if prompt is None else prompt.clone()
+        side_stream = torch.cuda.Stream()
         side_stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side_stream):
             for _ in range(_WARM_UP_RUNS):
                 self._decode(image, prompt, num_tokens)
         torch.cuda.current_stream().wait_stream(side_stream)
+        graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             outputs = self._decode(image, prompt, num_tokens)
         return _Capture(signature, graph, image, prompt, outputs)

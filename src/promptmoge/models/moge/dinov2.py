@@ -28,13 +28,16 @@ def load_dinov2_small(vit: VisionTransformer) -> None:
     from huggingface_hub import hf_hub_download
 
     try:
-        theirs, ours = load_file(hf_hub_download(_REPOSITORY, "model.safetensors")), {}
+        stored = load_file(hf_hub_download(_REPOSITORY, "model.safetensors"))
     except Exception as error:  # the hub's own errors, its HTTP client's, and the disk's
         raise CheckpointError(f"could not download {_REPOSITORY} ({type(error).__name__})") from error
+    tensors = {}
     for name in vit.state_dict():
         source = name
         for pattern, replacement in _RENAMES:
             source = re.sub(pattern, replacement, source)
-        parts = ("query", "key", "value") if "qkv" in name else ("qkv",)
-        ours[name] = torch.cat([theirs[source.replace("qkv", part)] for part in parts])
-    vit.load_state_dict(ours)
+        if "qkv" in name:  # three layers in the file
+            tensors[name] = torch.cat([stored[source.replace("qkv", part)] for part in ("query", "key", "value")])
+        else:
+            tensors[name] = stored[source]
+    vit.load_state_dict(tensors)

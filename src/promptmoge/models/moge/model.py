@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,11 +14,12 @@ from promptmoge.models.attachment.attach import attach
 from promptmoge.models.attachment.prompt import nearest_fill
 from promptmoge.models.contract import Batch, DepthModel, Options, Outputs
 from promptmoge.models.moge.focal import recover_camera
-from promptmoge.models.moge.network import MogeNetwork
+from promptmoge.models.moge.network import Maps, MogeNetwork, relative_sensor_error
 from promptmoge.models.precision import Precision, exact_convolutions
 from promptmoge.types.exceptions import InputError
 
-_MOST_TOKENS = 10_000  # the published range ends at 3,600
+_MAX_TOKENS = 10_000  # the published range ends at 3,600
+_MAX_RESOLUTION_LEVEL = 9
 
 
 def _filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,13 +29,59 @@ def _filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(np.stack(depths))[:, None], torch.from_numpy(np.stack(confidences))[:, None]
 
 
+def _as_readings(depth: Tensor, confidence: Tensor | None, image: Tensor) -> tuple[Tensor, Tensor]:
+    """Two float [B, 1, h, w] maps on the image's device. With no confidence, every reading is confident."""
+    sensor = torch.as_tensor(depth).to(image).reshape(len(image), 1, *depth.shape[-2:])
+    if confidence is None:
+        return sensor, torch.full_like(sensor, 2)
+    return sensor, torch.as_tensor(confidence).to(sensor).reshape(sensor.shape)
+
+
+def _camera_with(fov_x: float, aspect: float) -> Tensor:
+    """Normalised [3, 3] intrinsics with square pixels and a centred principal point."""
+    focal = 0.5 / math.tan(math.radians(fov_x) / 2)
+    return torch.tensor([[focal, 0, 0.5], [0, focal * aspect, 0.5], [0, 0, 1]])
+
+
+class _Lifting(NamedTuple):
+    """What turns any refinement step's log depth into geometry at the image's size."""
+
+    maps: Maps
+    visible: Tensor  # [B, 1, H, W]
+    readings: tuple[Tensor, Tensor] | None  # with None, the network's own guess sets the scale
+    intrinsics: Tensor | None  # [B, 3, 3] normalised
+    gauge_degree: int
+    apply_mask: bool
+
+    def _in_metres(self, relative: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[B, 1, H, W] depth and mask, and the [B, 2] scale and shift."""
+        if self.readings is None:
+            scale = self.maps["metric_scale"]
+            depth = relative * scale.view(-1, 1, 1, 1)
+            return depth, self.visible & (depth > 0), torch.stack([scale, torch.zeros_like(scale)], 1)
+        attached = attach(relative, self.visible, *self.readings, self.gauge_degree)
+        return attached.depth, attached.mask, torch.stack([attached.fit.scale, attached.fit.shift], 1)
+
+    def geometry(self, log_depth: Tensor) -> Maps:
+        height, width = self.visible.shape[-2:]
+        point_map = torch.cat([self.maps["points"][:, :2], log_depth], 1)
+        camera, shift = recover_camera(point_map, self.visible, self.intrinsics)
+        relative = F.interpolate(log_depth, (height, width), mode="bilinear").exp_().add_(shift.view(-1, 1, 1, 1))
+        depth, mask, fit = self._in_metres(relative)
+        depth, mask = depth[:, 0], mask[:, 0]
+        hidden = ~mask if self.apply_mask else None
+        points = unproject(depth, camera * camera.new_tensor([[width], [height], [1]]), hidden)
+        if hidden is not None:
+            depth.masked_fill_(hidden, torch.inf)
+        return {"depth": depth, "points": points, "mask": mask, "intrinsics": camera, "metric_fit": fit}
+
+
 class MogeModel(MogeNetwork, DepthModel):
     scale_free = True
 
     def for_inference(self, device: torch.device, precision: Precision, cuda_kernels: bool = False) -> Self:
-        from promptmoge.models.moge.fast import (
-            accelerate,  # on demand: only this path uses PyTorch's private operations
-        )
+        # On demand: only this path uses PyTorch's private operations.
+        from promptmoge.models.moge.fast import accelerate
 
         accelerate(self, device, precision, cuda_kernels)
         return self
@@ -77,56 +124,35 @@ class MogeModel(MogeNetwork, DepthModel):
         `image` is [3, H, W] or [B, 3, H, W] in 0–1. `intrinsics` are normalised; they, or else `fov_x` in
         degrees, replace the estimated camera. With no sensor, or with `metric_from="cls"`, scale is a guess.
         """
-        batched, device = image.ndim == 4, self.encoder.image_mean.device
-        image = (image if batched else image[None]).to(device, torch.float32)
-        size, sensor, confidence = image.shape[-2:], None, None
-        if lidar_depth is not None:
-            sensor = (
-                torch.as_tensor(lidar_depth).to(device, torch.float32).reshape(len(image), 1, *lidar_depth.shape[-2:])
-            )
-            levels = torch.full_like(sensor, 2) if lidar_conf is None else torch.as_tensor(lidar_conf)
-            confidence = levels.to(sensor).reshape(sensor.shape)
-        fewest, most = self.config.token_range
-        num_tokens = int(fewest + resolution_level / 9 * (most - fewest)) if num_tokens is None else num_tokens
-        if not 1 <= num_tokens <= _MOST_TOKENS or refine_steps < 0:
-            raise InputError(f"num_tokens must be from 1 to {_MOST_TOKENS}, and refine_steps at least 0")
+        batched = image.ndim == 4
+        image = (image if batched else image[None]).to(self.encoder.image_mean.device, torch.float32)
+        height, width = image.shape[-2:]
+        readings = None if lidar_depth is None else _as_readings(lidar_depth, lidar_conf, image)
+        if num_tokens is None:
+            fewest, most = self.config.token_range
+            num_tokens = int(fewest + resolution_level / _MAX_RESOLUTION_LEVEL * (most - fewest))
+        if not 1 <= num_tokens <= _MAX_TOKENS or refine_steps < 0:
+            raise InputError(f"num_tokens must be from 1 to {_MAX_TOKENS}, and refine_steps at least 0")
         if intrinsics is None and fov_x is not None:
-            focal = 0.5 / math.tan(math.radians(fov_x) / 2)
-            intrinsics = torch.tensor([[focal, 0, 0.5], [0, focal * size[1] / size[0], 0.5], [0, 0, 1]])
+            intrinsics = _camera_with(fov_x, width / height)
         if intrinsics is not None:
             intrinsics = intrinsics.to(image).expand(len(image), 3, 3)
 
-        with exact_convolutions(self.precision, device):
-            maps = self(
-                image,
-                sensor,
-                confidence,
-                num_tokens=self.usual_tokens(num_tokens),
-                refine_steps=refine_steps,
-                use_prompt=use_prompt,
-            )
-        visible = F.interpolate(maps["mask"], size, mode="bilinear") > 0
+        with exact_convolutions(self.precision, image.device):
+            tokens = self.usual_tokens(num_tokens)
+            maps = self(image, *(readings or ()), num_tokens=tokens, refine_steps=refine_steps, use_prompt=use_prompt)
 
-        def geometry(log_depth: Tensor) -> dict[str, Tensor]:
-            camera, shift = recover_camera(torch.cat([maps["points"][:, :2], log_depth], 1), visible, intrinsics)
-            relative = F.interpolate(log_depth, size, mode="bilinear").exp_().add_(shift.view(-1, 1, 1, 1))
-            if sensor is None or confidence is None or metric_from == "cls":
-                depth = relative * maps["metric_scale"].view(-1, 1, 1, 1)
-                mask, fit = visible & (depth > 0), F.pad(maps["metric_scale"][:, None], (0, 1))
-            else:
-                depth, mask, (scale, offset, _), _ = attach(relative, visible, sensor, confidence, gauge_poly)
-                fit = torch.stack([scale, offset], 1)
-            depth, mask = depth[:, 0], mask[:, 0]
-            hidden = ~mask if apply_mask else None
-            points = unproject(depth, camera * image.new_tensor([[size[1]], [size[0]], [1]]), hidden)
-            depth = depth if hidden is None else depth.masked_fill_(hidden, torch.inf)
-            return {"depth": depth, "points": points, "mask": mask, "intrinsics": camera, "metric_fit": fit}
-
-        steps = [geometry(step) for step in maps["log_depth"].split(1, 1)[0 if return_per_step else -1 :]]
-        normal = F.interpolate(maps["normal"], size, mode="bilinear")
-        out = steps[-1] | {"normal": unit_normals(normal, steps[-1]["mask"] if apply_mask else None)}
+        visible = F.interpolate(maps["mask"], (height, width), mode="bilinear") > 0
+        anchor = None if metric_from == "cls" else readings
+        lifting = _Lifting(maps, visible, anchor, intrinsics, gauge_poly, apply_mask)
+        log_depths = maps["log_depth"] if return_per_step else maps["log_depth"][:, -1:]
+        steps = [lifting.geometry(log_depth) for log_depth in log_depths.split(1, 1)]
+        out = dict(steps[-1])
+        normal = F.interpolate(maps["normal"], (height, width), mode="bilinear")
+        out["normal"] = unit_normals(normal, out["mask"] if apply_mask else None)
         if "sensor_error" in maps:
-            out["sensor_err"] = 0.5 * maps["sensor_error"][:, 0].sigmoid()
+            out["sensor_err"] = relative_sensor_error(maps["sensor_error"][:, 0])
         if return_per_step:
-            out |= {f"{name}_per_step": torch.stack([step[name] for step in steps], 1) for name in ("depth", "points")}
+            for name in ("depth", "points"):
+                out[f"{name}_per_step"] = torch.stack([step[name] for step in steps], 1)
         return out if batched else {name: value[0] for name, value in out.items()}

@@ -10,17 +10,37 @@ from torch import Tensor, nn
 
 from promptmoge.models.attachment.prompt import prompt_channels
 from promptmoge.models.moge.config import MogeConfig
+from promptmoge.models.moge.conv_stack import ConvStack
 from promptmoge.models.moge.image_plane import image_plane
-from promptmoge.models.moge.ladder import Ladder
 from promptmoge.models.moge.pyramid import PromptPyramid
 from promptmoge.models.moge.refiner import Refiner, sensor_channels
 from promptmoge.models.moge.stem import PromptStem
 from promptmoge.models.moge.vit import PATCH, Encoder
 from promptmoge.models.precision import Precision, computing_in
 
+Maps = dict[str, Tensor]
+MAX_SENSOR_ERROR = 0.5  # the published head's ceiling, as a share of the depth
+
 
 def token_grid(tokens: int, aspect: float) -> tuple[int, int]:
+    """Rows R and columns C."""
     return max(1, round(math.sqrt(tokens / aspect))), max(1, round(math.sqrt(tokens * aspect)))
+
+
+def relative_sensor_error(logit: Tensor) -> Tensor:
+    return MAX_SENSOR_ERROR * logit.sigmoid()
+
+
+def _mlp(widths: tuple[int, ...]) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def _uv_map(like: Tensor, size: tuple[int, ...], aspect: float) -> Tensor:
+    """[B, 2, H, W], for the batch of `like`."""
+    return image_plane(size, aspect, like.device).expand(len(like), -1, -1, -1).permute(0, 3, 1, 2)
 
 
 class MogeNetwork(nn.Module):
@@ -29,29 +49,40 @@ class MogeNetwork(nn.Module):
     def __init__(self, config: MogeConfig, encoder: Encoder | None = None) -> None:
         """A frozen `encoder` may be shared with another model."""
         super().__init__()
-        self.config, prompt = config, config.prompt
+        self.config = config
+        prompt = config.prompt
         self.encoder = encoder or Encoder(config.encoder)
         self.stem = PromptStem(prompt, config.encoder.width) if prompt and prompt.inject_blocks else None
         self.pyramid = (
             PromptPyramid(prompt.pyramid_widths, config.neck.widths) if prompt and prompt.pyramid_widths else None
         )
-        self.neck = Ladder(config.neck)
-        self.heads = nn.ModuleDict({name: Ladder(head) for name, head in config.heads.items()})
-        layers = [layer for pair in pairwise(config.scale_widths) for layer in (nn.Linear(*pair), nn.ReLU())]
-        self.scale_head = nn.Sequential(*layers[:-1])
+        self.neck = ConvStack(config.neck)
+        self.heads = nn.ModuleDict({name: ConvStack(head) for name, head in config.heads.items()})
+        self.scale_head = _mlp(config.scale_widths)
         self.refiner = Refiner(config.refiner, config.encoder.out_width)
 
-    def decode(self, image: Tensor, prompt: Tensor | None, num_tokens: int) -> dict[str, Tensor]:
-        """Everything before the refiner. Its shapes depend only on those of its inputs."""
+    def decode(self, image: Tensor, prompt: Tensor | None, num_tokens: int) -> Maps:
+        """Everything before the refiner. Its shapes depend only on those of its inputs.
+
+        Gives each head's map, the encoder's [B, width, R, C] `encoded`, the refiner's `tokens` and `metric_scale`.
+        """
         aspect = image.shape[-1] / image.shape[-2]
         grid = token_grid(num_tokens, aspect)
-        stem_prompt, neck_prompt = (None, None) if prompt is None else self.resize_prompt(prompt, grid)
-        neck_injections = self.pyramid(neck_prompt) if self.pyramid and prompt is not None else []
+        neck_injections, token_injections = [], {}
+        if prompt is not None:
+            stem_prompt, pyramid_prompt = self.resize_prompt(prompt, grid)
+            if self.pyramid is not None:
+                neck_injections = self.pyramid(pyramid_prompt)
+            if self.stem is not None:
+                with computing_in(self.precision, image.device):
+                    token_injections = self.stem(stem_prompt)
         with computing_in(self.precision, image.device):
-            token_injections = self.stem(stem_prompt) if self.stem and prompt is not None else {}
             encoded, class_token = self.encoder(image, grid, token_injections)
-        return self.read_out(encoded, neck_injections, aspect, prompt is not None) | {
-            "metric_scale": self.scale_head(class_token)[:, 0].exp()
+        maps = self.read_out(encoded, neck_injections, aspect, prompted=prompt is not None)
+        return maps | {
+            "encoded": encoded,
+            "tokens": self.refiner_tokens(encoded, aspect),
+            "metric_scale": self.scale_head(class_token)[:, 0].exp(),
         }
 
     def resize_prompt(self, prompt: Tensor, grid: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -62,22 +93,19 @@ class MogeNetwork(nn.Module):
     def level_sizes(self, grid: tuple[int, ...]) -> list[tuple[int, int]]:
         return [(grid[0] << level, grid[1] << level) for level in range(len(self.config.neck.widths))]
 
-    def read_out(
-        self, encoded: Tensor, injections: Sequence[Tensor], aspect: float, prompted: bool
-    ) -> dict[str, Tensor]:
-        """The neck and the heads, and the refiner's tokens."""
-        uv = [
-            image_plane(size, aspect, encoded.device).expand(len(encoded), -1, -1, -1).permute(0, 3, 1, 2)
-            for size in self.level_sizes(encoded.shape[2:])
-        ]
-        first = torch.cat([encoded, uv[0]], 1).contiguous(memory_format=torch.channels_last)
-        levels = self.neck([first, *uv[1:]], injections)
-        inputs = dict.fromkeys(self.heads, levels)
-        if inputs.pop("sensor_error", None) and prompted:  # trained attached, it doubles the error in holes
-            inputs["sensor_error"] = [level.detach() for level in levels]
-        return {name: self.heads[name](x)[-1].float().contiguous() for name, x in inputs.items()} | {
-            "tokens": self.refiner.tokens(encoded, uv[0]),
-        }
+    def read_out(self, encoded: Tensor, injections: Sequence[Tensor], aspect: float, prompted: bool) -> Maps:
+        """The neck, and then each head's float32 map on the finest level's grid."""
+        uv = [_uv_map(encoded, size, aspect) for size in self.level_sizes(encoded.shape[2:])]
+        coarsest = torch.cat([encoded, uv[0]], 1).contiguous(memory_format=torch.channels_last)
+        levels = self.neck([coarsest, *uv[1:]], injections)
+        outputs = {name: head(levels) for name, head in self.heads.items() if name != "sensor_error"}
+        if prompted and "sensor_error" in self.heads:
+            # Detached: when its gradient reached the neck, the report's error in holes doubled.
+            outputs["sensor_error"] = self.heads["sensor_error"]([level.detach() for level in levels])
+        return {name: output[-1].float().contiguous() for name, output in outputs.items()}
+
+    def refiner_tokens(self, encoded: Tensor, aspect: float) -> Tensor:
+        return self.refiner.tokens(encoded, _uv_map(encoded, encoded.shape[2:], aspect))
 
     def forward(
         self,
@@ -88,26 +116,31 @@ class MogeNetwork(nn.Module):
         num_tokens: int,
         refine_steps: int,
         use_prompt: bool = True,
-    ) -> dict[str, Tensor]:
+    ) -> Maps:
         """From a [B, 3, H, W] image in 0–1 and [B, 1, h, w] metres and confidence, these on the finest level's grid:
 
         `points` (x/z, y/z, log depth) before refinement, `log_depth` [B, 1 + steps, ·, ·] before and after each
         step, unnormalised `normal`, the logits `mask` and `sensor_error`, and the [B] `metric_scale`.
         """
         readings = None if sensor is None or confidence is None else (sensor, confidence)
-        maps = self.decode(image, prompt_channels(*readings) if readings and use_prompt else None, num_tokens)
+        prompt = prompt_channels(*readings) if readings and use_prompt else None
+        maps = self.decode(image, prompt, num_tokens)
         steps = [maps["points"][:, 2:]]
         for _ in range(refine_steps):
             steps.append(steps[-1] + self.correction(maps, steps[-1], readings))
         return maps | {"log_depth": torch.cat(steps, 1)}
 
-    def correction(self, maps: dict[str, Tensor], log_depth: Tensor, readings: tuple[Tensor, Tensor] | None) -> Tensor:
-        """One step of the refiner, from the maps of `decode`."""
+    def correction(self, maps: Maps, log_depth: Tensor, readings: tuple[Tensor, Tensor] | None) -> Tensor:
+        """[B, 1, H, W]: one step of the refiner, from the maps of `decode`."""
         config = self.config.refiner
-        seen = sensor_channels(log_depth, *readings, config.weight_floor) if readings and config.sees_sensor else None
+        sensor = None
+        if readings and config.sees_sensor:
+            sensor = sensor_channels(log_depth, *readings, config.weight_floor)
+        points = torch.cat([maps["points"][:, :2], log_depth], 1)
         # The fast path has its own types, and simulated int8 must stay exact.
-        with computing_in(self.precision if self.training and not config.int8 else "float32", log_depth.device):
-            return self.refiner(torch.cat([maps["points"][:, :2], log_depth], 1), maps["tokens"], seen).float()
+        precision = self.precision if self.training and not config.int8 else "float32"
+        with computing_in(precision, log_depth.device):
+            return self.refiner(points, maps["tokens"], sensor).float()
 
     def usual_tokens(self, wanted: int) -> int:
         """A model that was trained at one resolution only runs at no more than that."""

@@ -10,21 +10,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.models.moge.config import (
-    SOFT_FLOOR,
+    LOW_CONFIDENCE_WEIGHT,
+    ConvStackConfig,
     EncoderConfig,
-    LadderConfig,
     MogeConfig,
     PromptConfig,
     RefinerConfig,
-    first_pyramid,
+    original_pyramid_widths,
     sensor_error_head,
 )
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.types.exceptions import CheckpointError
 
+# Width and blocks.
 _BACKBONES = {"dinov2_vits14": (384, 12), "dinov2_vitb14": (768, 12), "dinov2_vitl14": (1024, 24)}
 _UNRELEASED_OPTIONS = ("output_gate", "anchor", "metric_calib", "err_head", "lora_rank", "mono_prompt", "conf_phase")
 _SHARED_WITH_BASE = ("encoder.", "scale_head.")
+_PROMPT_CHANNELS = 4
 _UNUSED = "encoder.backbone.mask_token"
 _PROMPT_INPUTS = ("prompt_stem.stem.0.weight", "prompt_neck.enc0.0.weight")
 
@@ -77,17 +79,17 @@ def _per_level(value: Any, levels: int) -> tuple:
     return tuple(value) if isinstance(value, list | tuple) else (value,) * levels
 
 
-def _ladder(entry: dict[str, Any]) -> LadderConfig:
+def _conv_stack(entry: dict[str, Any]) -> ConvStackConfig:
     known = {"dim_in", "dim_out", "dim_res_blocks", "num_res_blocks", "resamplers", "output_kernel", "activation"}
     norms = ("res_block_in_norm", "res_block_hidden_norm")
     unknown = set(entry) - known - {*norms, "dim_times_res_block_hidden"}
-    _require(not unknown, f"the ladder option {', '.join(sorted(unknown))}")
+    _require(not unknown, f"the neck or head option {', '.join(sorted(unknown))}")
     _require(all(entry.get(norm) == "none" for norm in norms), "normalisation in the neck or a head")
     _require(entry.get("activation", "relu") == "relu", "an activation other than relu")
     levels = len(entry["dim_res_blocks"])
     resamplers = _per_level(entry["resamplers"], levels - 1)
     _require(set(resamplers) <= {"conv_transpose", "bilinear"}, "a resampler other than conv_transpose or bilinear")
-    return LadderConfig(
+    return ConvStackConfig(
         inputs=_per_level(entry["dim_in"], levels),
         widths=tuple(entry["dim_res_blocks"]),
         blocks=_per_level(entry["num_res_blocks"], levels),
@@ -111,22 +113,31 @@ def _refiner(model: dict[str, Any], options: dict[str, Any], neck_levels: int) -
         up_blocks=_per_level(entry["decoder_blocks_per_level"], len(widths) - 1),
         bins_per_unit=model.get("refiner_depth_resolution", 256),
         sees_sensor=bool(options.get("refiner_residual")),
-        weight_floor=SOFT_FLOOR if options.get("soft_residual_gate") else 0.0,
+        weight_floor=LOW_CONFIDENCE_WEIGHT if options.get("soft_residual_gate") else 0.0,
         separate_uv=bool(options.get("refiner_uv_fold")),
         int8=bool(options.get("refiner_qat")),
     )
 
 
+def _encoder(entry: dict[str, Any]) -> EncoderConfig:
+    _require(entry["backbone"] in _BACKBONES, f"the backbone {entry['backbone']}")
+    width, blocks = _BACKBONES[entry["backbone"]]
+    taps = entry["intermediate_layers"]
+    if isinstance(taps, int):  # that many of the last blocks
+        taps = range(blocks - taps, blocks)
+    return EncoderConfig(width, blocks, tuple(taps), entry["dim_out"])
+
+
 def parse_config(model: dict[str, Any], lidar_prompt: dict[str, Any] | None) -> MogeConfig:
-    options, encoder, neck = lidar_prompt or {}, model["encoder"], _ladder(model["neck"])
+    options = lidar_prompt or {}
+    neck = _conv_stack(model["neck"])
+    levels = len(neck.widths)
     for option in _UNRELEASED_OPTIONS:
         _require(not options.get(option), f"the option {option}, which no released model uses,")
-    _require(encoder["backbone"] in _BACKBONES, f"the backbone {encoder['backbone']}")
-    (width, blocks), taps, levels = _BACKBONES[encoder["backbone"]], encoder["intermediate_layers"], len(neck.widths)
-    heads = {name: _ladder(model[f"{name}_head"]) for name in ("points", "normal", "mask")}
+    heads = {name: _conv_stack(model[f"{name}_head"]) for name in ("points", "normal", "mask")}
     if options.get("conf_head"):
         heads["sensor_error"] = sensor_error_head(neck, options.get("aux_head_levels") or levels)
-    pyramid = tuple(options.get("neck_hidden") or first_pyramid(levels))
+    pyramid = tuple(options.get("neck_hidden") or original_pyramid_widths(levels))
     prompt = PromptConfig(
         options.get("dim_hidden", 256),
         tuple(options.get("inject_blocks", [0])),
@@ -134,9 +145,7 @@ def parse_config(model: dict[str, Any], lidar_prompt: dict[str, Any] | None) -> 
     )
     fewest, most = model.get("num_tokens_range", (1200, 3600))
     return MogeConfig(
-        encoder=EncoderConfig(
-            width, blocks, tuple(range(blocks - taps, blocks) if isinstance(taps, int) else taps), encoder["dim_out"]
-        ),
+        encoder=_encoder(model["encoder"]),
         neck=neck,
         heads=heads,
         scale_widths=tuple(model["scale_head"]["dims"]),
@@ -168,37 +177,42 @@ def _gather_tensors(base: dict[str, Any], overlay: dict[str, Any] | None) -> dic
     tensors = {name.replace(".parametrizations.weight.original", ".weight"): t for name, t in tensors.items()}
     tensors.pop(_UNUSED, None)
     for name in tensors.keys() & _PROMPT_INPUTS:  # made for another number of prompt channels: cut or padded
-        tensors[name] = F.pad(tensors[name], (0, 0, 0, 0, 0, 4 - tensors[name].shape[1]))
+        tensors[name] = F.pad(tensors[name], (0, 0, 0, 0, 0, _PROMPT_CHANNELS - tensors[name].shape[1]))
     return tensors
 
 
 def _load_strictly(model: MogeModel, tensors: dict[str, Tensor]) -> None:
     wanted = model.state_dict()
-    ours = {published_name(name): name for name in wanted}
+    own_names = {published_name(name): name for name in wanted}
+    present = own_names.keys() & tensors.keys()
     faults = {
-        "missing": ours.keys() - tensors.keys(),
-        "unexpected": tensors.keys() - ours.keys(),
-        "wrongly shaped": {n for n in ours.keys() & tensors.keys() if tensors[n].shape != wanted[ours[n]].shape},
+        "missing": own_names.keys() - present,
+        "unexpected": tensors.keys() - present,
+        "wrongly shaped": {name for name in present if tensors[name].shape != wanted[own_names[name]].shape},
         # The published code would set such a range from whichever frame came first.
-        "uncalibrated int8": {n for n, tensor in tensors.items() if n.endswith(".observed") and not tensor.any()},
+        "uncalibrated int8": {name for name in tensors if name.endswith(".observed") and not tensors[name].any()},
     }
     if listed := [f"{len(names)} {fault} tensors, such as {min(names)}" for fault, names in faults.items() if names]:
         raise ValueError("; ".join(listed))
-    model.load_state_dict({name: tensors[theirs].to(wanted[name].dtype) for theirs, name in ours.items()}, assign=True)
+    renamed = {own: tensors[published].to(wanted[own].dtype) for published, own in own_names.items()}
+    model.load_state_dict(renamed, assign=True)
 
 
 def build_model(base: dict[str, Any], overlay: dict[str, Any] | None, source: str) -> MogeModel:
     """The plain model that the files describe. `source` names them in errors."""
     try:
-        entries = base["model_config"] | ((overlay and overlay.get("model_kwargs")) or {})
+        entries, lidar_prompt = base["model_config"], None
+        if overlay:
+            entries = entries | (overlay.get("model_kwargs") or {})
+            lidar_prompt = overlay["lidar_prompt"]
         with torch.device("meta"):  # nothing is initialised only to be overwritten
-            model = MogeModel(parse_config(entries, overlay and overlay["lidar_prompt"]))
+            model = MogeModel(parse_config(entries, lidar_prompt))
         _load_strictly(model, _gather_tensors(base, overlay))
     except KeyError as error:
         raise CheckpointError(f"{source}: the configuration lacks {error}") from error
     except (ValueError, TypeError, AttributeError) as error:
         raise CheckpointError(f"{source}: {error}") from error
-    if overlay and overlay["lidar_prompt"].get("deploy_drop_conf_head") and "sensor_error" in model.heads:
+    if lidar_prompt and lidar_prompt.get("deploy_drop_conf_head") and "sensor_error" in model.heads:
         del model.heads["sensor_error"]
         model.config = replace(model.config, heads={name: model.config.heads[name] for name in model.heads})
     return model

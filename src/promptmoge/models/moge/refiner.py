@@ -12,15 +12,19 @@ from promptmoge.models.moge.config import RefinerConfig
 from promptmoge.models.moge.sparse import SparseBlock, Stage, VoxelLayer
 from promptmoge.models.moge.voxels import Voxels, pool
 
+_MIN_SCALE, _MIN_RELATIVE_DEPTH = 1e-6, 1e-4  # the published guards of the division and the logarithm
+
 
 def sensor_channels(log_depth: Tensor, sensor: Tensor, confidence: Tensor, weight_floor: float) -> Tensor:
     """[B, 2, H, W]: how far the sensor lies from the estimate, in the estimate's units and weighted, and the weight."""
-    sensor, confidence = (F.interpolate(x, log_depth.shape[-2:]) for x in (sensor, confidence))
+    sensor = F.interpolate(sensor, log_depth.shape[-2:])
+    confidence = F.interpolate(confidence, log_depth.shape[-2:])
     scale, shift, _ = trimmed_fit(log_depth.detach().exp(), sensor, is_confident(sensor, confidence))
-    relative = (sensor - shift.view(-1, 1, 1, 1)) / scale.view(-1, 1, 1, 1).clamp(min=1e-6)
-    usable = has_reading(sensor) & (relative > 1e-4)
+    relative = (sensor - shift.view(-1, 1, 1, 1)) / scale.view(-1, 1, 1, 1).clamp(min=_MIN_SCALE)
+    usable = has_reading(sensor) & (relative > _MIN_RELATIVE_DEPTH)
     weight = usable * (weight_floor + (1 - weight_floor) * (confidence / 2).clamp(0, 1))
-    return torch.cat([weight * (torch.where(usable, relative, 1.0).log() - log_depth), weight], 1)
+    residual = torch.where(usable, relative, 1.0).log() - log_depth
+    return torch.cat([weight * residual, weight], 1)
 
 
 def _rows(maps: Tensor) -> Tensor:
@@ -39,8 +43,9 @@ class Refiner(nn.Module):
 
         self.point_in = nn.Linear(3, widths[0])
         self.sensor_in = nn.Linear(2, widths[0]) if config.sees_sensor else None
-        for parameter in self.sensor_in.parameters() if self.sensor_in else ():
-            nn.init.zeros_(parameter)
+        if self.sensor_in is not None:  # so that adding it to a trained refiner changes nothing
+            nn.init.zeros_(self.sensor_in.weight)
+            nn.init.zeros_(self.sensor_in.bias)
         self.down_stages = nn.ModuleList(map(stage, widths, config.down_blocks))
         self.downs = nn.ModuleList(VoxelLayer(finer, coarser, int8) for finer, coarser in pairwise(widths))
         self.token_in = VoxelLayer(encoder_width + (0 if config.separate_uv else 2), coarsest, int8)
@@ -60,6 +65,7 @@ class Refiner(nn.Module):
         return self.token_in(_rows(encoded)) + _rows(self.uv_in(uv))
 
     def _embed(self, points: Tensor, sensor: Tensor | None) -> Tensor:
+        """[B·H·W, width]. The two projections are one product."""
         if sensor is None or self.sensor_in is None:
             return self.point_in(_rows(points))
         weight = torch.cat([self.point_in.weight, self.sensor_in.weight], 1)
@@ -69,7 +75,8 @@ class Refiner(nn.Module):
         """One step's [B, 1, H, W] change in log depth, for [B, 3, H, W] maps of x/z, y/z and log depth."""
         voxels = Voxels.lift(points[:, 2], self.config.bins_per_unit)
         with torch.autocast(points.device.type, enabled=False):  # this layer reads depth itself
-            x, skips = self._embed(points, sensor), []
+            x = self._embed(points, sensor)  # [voxels, width] from here on
+        skips = []
         for stage, down in zip(self.down_stages, self.downs, strict=False):
             neighbours = voxels.neighbours()
             x = stage(x, neighbours)
@@ -78,8 +85,10 @@ class Refiner(nn.Module):
             x = down(pool(x, parents, len(voxels))).float()
         neighbours = voxels.neighbours()
         x = self.down_stages[-1](x, neighbours)
-        x = self.bottleneck(self.fuse(torch.cat([x, tokens[voxels.pixel]], 1)).float(), neighbours)
+        x = self.fuse(torch.cat([x, tokens[voxels.pixel]], 1)).float()
+        x = self.bottleneck(x, neighbours)
         for up, stage in zip(self.ups, self.up_stages, strict=True):
             skip, neighbours, parents = skips.pop()
-            x = stage(up(x).float().index_select(0, parents).add_(skip), neighbours)
+            unpooled = up(x).float().index_select(0, parents)
+            x = stage(unpooled.add_(skip), neighbours)
         return self.out(x).view_as(points[:, 2:])

@@ -1,4 +1,4 @@
-"""Layers on voxels, in plain PyTorch: a sparse convolution is a gather and a matrix product."""
+"""Layers on voxels, in plain PyTorch: a submanifold sparse convolution is a gather and a matrix product."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,12 +11,12 @@ from promptmoge.models.moge import int8
 from promptmoge.models.moge.vit import NORM_EPSILON
 
 Rowwise = Callable[[Tensor], Tensor]
-FEWEST_ROWS = 512
+MIN_CHUNK_ROWS = 512  # fewer leave a matrix product mostly overhead
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 2**22, 2**28  # a chunk's temporaries stay in the CPU's cache
 
 
 def _chunk_rows(rows: Tensor, bytes_per_row: int) -> int:
-    return max(FEWEST_ROWS, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
+    return max(MIN_CHUNK_ROWS, (_CPU_CHUNK_BYTES if rows.is_cpu else _GPU_CHUNK_BYTES) // bytes_per_row)
 
 
 def by_chunks(function: Rowwise, rows: Tensor, bytes_per_row: int) -> Tensor:
@@ -24,21 +24,22 @@ def by_chunks(function: Rowwise, rows: Tensor, bytes_per_row: int) -> Tensor:
     step = _chunk_rows(rows, bytes_per_row)
     first = function(rows[:step])
     out = first.new_empty(len(rows) + 1, first.shape[1])
-    out[: len(first)], out[-1] = first, 0
+    out[: len(first)] = first
+    out[-1] = 0
     for start in range(step, len(rows), step):
         out[start : min(start + step, len(rows))] = function(rows[start : start + step])
     return out
 
 
 def _gather(padded: Tensor, neighbours: Tensor) -> Tensor:
+    """im2col: [M, 27·C], from [N + 1, C] features and [M, 27] indices."""
     return padded.index_select(0, neighbours.flatten()).view(len(neighbours), -1)
 
 
 def _gathered_chunks(rows: Tensor, neighbours: Tensor) -> Iterator[Tensor]:
     padded = F.pad(rows, (0, 0, 0, 1))
-    return (
-        _gather(padded, chunk) for chunk in neighbours.split(_chunk_rows(rows, neighbours.shape[1] * rows[0].nbytes))
-    )
+    for chunk in neighbours.split(_chunk_rows(rows, neighbours.shape[1] * rows[0].nbytes)):
+        yield _gather(padded, chunk)
 
 
 class SparseConvolution(torch.autograd.Function):
@@ -55,12 +56,17 @@ class SparseConvolution(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         x, weight, neighbours = context.saved_tensors
-        mirrored = weight.view(len(weight), -1, x.shape[1]).flip(1).transpose(0, 1)
-        matrix, of_x, of_matrix, start = mirrored.flatten(0, 1), [], x.new_zeros((), dtype=torch.float32), 0
-        for rows in _gathered_chunks(gradient, neighbours):
-            of_x.append(rows @ matrix)
-            of_matrix, start = of_matrix + (rows.T @ x[start : start + len(rows)]).float(), start + len(rows)
-        return torch.cat(of_x), of_matrix.view(mirrored.shape).flip(0).transpose(0, 1).flatten(1), None
+        mirrored = weight.view(len(weight), -1, x.shape[1]).flip(1).transpose(0, 1)  # [27, out, in]
+        matrix = mirrored.flatten(0, 1)
+        x_gradients = []
+        matrix_gradient = torch.zeros_like(matrix, dtype=torch.float32)
+        start = 0
+        for rows in _gathered_chunks(gradient, neighbours):  # [M, 27·out]
+            x_gradients.append(rows @ matrix)
+            matrix_gradient += rows.T @ x[start : start + len(rows)]
+            start += len(rows)
+        weight_gradient = matrix_gradient.reshape(mirrored.shape).flip(0).transpose(0, 1).flatten(1)
+        return torch.cat(x_gradients), weight_gradient, None
 
 
 class VoxelLayer(nn.Module):
@@ -69,8 +75,9 @@ class VoxelLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int, quantised: bool, spatial: bool = False) -> None:
         super().__init__()
         shape = (outputs, 3, 3, 3, inputs) if spatial else (outputs, inputs)
-        self.weight, self.bias = nn.Parameter(torch.empty(shape)), nn.Parameter(torch.zeros(outputs))
-        nn.init.kaiming_uniform_(self.weight, a=5**0.5)
+        self.weight = nn.Parameter(torch.empty(shape))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        nn.init.kaiming_uniform_(self.weight, a=5**0.5)  # as nn.Linear does
         self.input_range = int8.InputRange() if quantised else None
 
     def encode(self, x: Tensor) -> Tensor:
@@ -108,10 +115,13 @@ class SparseBlock(nn.Module):
     def __init__(self, width: int, quantised: bool) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width, NORM_EPSILON)
-        self.first, self.second = (VoxelLayer(width, width, quantised, spatial=True) for _ in range(2))
+        self.first = VoxelLayer(width, width, quantised, spatial=True)
+        self.second = VoxelLayer(width, width, quantised, spatial=True)
 
     def hidden(self, x: Tensor, neighbours: Tensor, then: Rowwise) -> Tensor:
-        encoded = by_chunks(lambda rows: self.first.encode(F.silu(self.norm(rows))), x, 4 * x[0].nbytes)
+        """`then` of the first convolution's activations, with the row of zeros."""
+        temporaries = 4  # of the input's size, in the norm, the activation and the quantisation
+        encoded = by_chunks(lambda rows: self.first.encode(F.silu(self.norm(rows))), x, temporaries * x[0].nbytes)
         return self.first.convolve(encoded, neighbours, lambda rows: then(F.silu(rows)))
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:

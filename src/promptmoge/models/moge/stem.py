@@ -10,7 +10,7 @@ class PromptStem(nn.Module):
     def __init__(self, config: PromptConfig, token_width: int) -> None:
         super().__init__()
         width = config.stem_width
-        convolutions = [
+        convolutions = [  # the strides multiply to the ViT's patch of 14
             nn.Conv2d(4, 32, 3, padding=1),
             nn.Conv2d(32, 64, 3, stride=2, padding=1),
             nn.Conv2d(64, 128, 7, stride=7),

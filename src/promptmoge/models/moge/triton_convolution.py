@@ -13,6 +13,7 @@ from promptmoge.models.moge.sparse import Rowwise, by_chunks
 from promptmoge.models.moge.voxels import TAPS
 
 _VOXELS, _CHANNELS = 128, 32  # a tile; int8 tensor cores need 32 channels
+_MIN_OUTPUTS, _MAX_OUTPUTS = 16, 128  # of a tile; Triton's product takes no fewer than 16
 
 
 @triton.jit
@@ -50,8 +51,9 @@ class TritonVoxelLayer(PackedVoxelLayer):
     def convolve(self, encoded: Tensor, neighbours: Tensor, then: Rowwise) -> Tensor:
         count, inputs, outputs = len(neighbours), encoded.shape[1], len(self.matrix)
         sums = encoded.new_empty(count, outputs, dtype=torch.int32 if encoded.dtype == torch.int8 else torch.float32)
-        tile = (_VOXELS, _CHANNELS, min(128, max(16, triton.next_power_of_2(outputs))))
-        grid = (triton.cdiv(count, tile[0]), triton.cdiv(outputs, tile[2]))
+        tile_outputs = min(_MAX_OUTPUTS, max(_MIN_OUTPUTS, triton.next_power_of_2(outputs)))
+        tile = (_VOXELS, _CHANNELS, tile_outputs)
+        grid = (triton.cdiv(count, _VOXELS), triton.cdiv(outputs, tile_outputs))
         with torch.cuda.device_of(encoded):
             _kernel[grid](encoded, neighbours, self.matrix.contiguous(), sums, count, inputs, outputs, TAPS, *tile)
         return by_chunks(lambda rows: then(self.finish(rows)), sums, sums[0].nbytes)

@@ -11,7 +11,7 @@ from promptmoge.models.moge.config import EncoderConfig
 PATCH = 14
 NORM_EPSILON = 1e-6
 _HEAD_WIDTH = 64
-_TRAINED_GRID = 37
+_TRAINED_GRID = 37  # patches along each side of DINOv2's table of positions
 
 
 class LayerScale(nn.Module):
@@ -39,8 +39,10 @@ class Block(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width), LayerScale(width))
 
     def attend(self, x: Tensor) -> Tensor:
-        query, key, value = self.qkv(self.norm1(x)).unflatten(-1, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-        return self.attention_out(self.attention(query, key, value).transpose(1, 2).flatten(2))
+        qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, -1, _HEAD_WIDTH))  # [B, tokens, 3, heads, 64]
+        query, key, value = qkv.permute(2, 0, 3, 1, 4)
+        attended = self.attention(query, key, value).transpose(1, 2).flatten(2)  # [B, tokens, width]
+        return self.attention_out(attended)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attend(x)
@@ -67,8 +69,8 @@ class VisionTransformer(nn.Module):
 
     def forward(self, image: Tensor, taps: tuple[int, ...], injections: Mapping[int, Tensor]) -> list[Tensor]:
         """Normed [B, 1 + R·C, width] tokens after each tapped block. Injections are [B, width, R, C], by block."""
-        with torch.autocast(image.device.type, enabled=False):
-            patches = self.patch_embed(image)
+        with torch.autocast(image.device.type, enabled=False):  # in bfloat16 this layer doubles the features' error
+            patches = self.patch_embed(image)  # [B, width, R, C]
         x = torch.cat([self.cls_token.expand(len(image), -1, -1), patches.flatten(2).mT], 1)
         x = x + self.positions(*patches.shape[-2:])
         tapped = []
@@ -100,6 +102,9 @@ class Encoder(nn.Module):
         return self.project(tapped, grid), tapped[-1][:, 0].float()
 
     def project(self, tapped: list[Tensor], grid: tuple[int, int]) -> Tensor:
-        maps = (tokens[:, 1:].unflatten(1, grid).permute(0, 3, 1, 2) for tokens in tapped)
-        first, *rest = (project(x).float() for project, x in zip(self.projections, maps, strict=True))
-        return sum(rest, first)
+        """[B, out_width, R, C]: the sum of each tap's projected patch tokens."""
+        projected = []
+        for projection, tokens in zip(self.projections, tapped, strict=True):
+            patches = tokens[:, 1:].unflatten(1, grid).permute(0, 3, 1, 2)  # [B, width, R, C]
+            projected.append(projection(patches).float())
+        return sum(projected[1:], projected[0])

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from promptmoge.models.moge.packed import PackedLinear
 
+_TILE, _WINDOW = 4, 6  # each 6×6 window of the input gives a 4×4 tile of the output
 _USUAL_TILES = 160  # across a map of 640 pixels
 
 # F(4×4, 3×3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016)
@@ -29,23 +30,31 @@ class WinogradConvolution(nn.Module):
 
     def __init__(self, plain: nn.Conv2d) -> None:
         super().__init__()
-        transform, self.bias = plain.weight.new_tensor(_KERNEL) / 24, plain.get_parameter("bias")
-        kernels = torch.einsum("py,qx,oiyx->pqoi", transform, transform, plain.weight.detach())
+        self.bias = plain.get_parameter("bias")
+        transform = plain.weight.new_tensor(_KERNEL) / 24
+        kernels = torch.einsum("py,qx,oiyx->pqoi", transform, transform, plain.weight.detach())  # [6, 6, out, in]
         self.products = nn.ModuleList(PackedLinear(kernel, None, _USUAL_TILES) for kernel in kernels.flatten(0, 1))
         self.register_buffer("to_tiles", transform.new_tensor(_INPUT))
         self.register_buffer("from_tiles", transform.new_tensor(_OUTPUT))
 
+    def _row_of_tiles(self, image: Tensor, top: int) -> Tensor:
+        """[4, tiles, 4, out]: four rows of the output, from an [H, W, in] map."""
+        height, width, channels = image.shape
+        first, last = max(top - 1, 0), min(top + _TILE + 1, height)
+        down = self.to_tiles[:, first - top + 1 : last - top + 1]  # rows of padding are zero, so they drop out
+        rows = (down @ image[first:last].flatten(1)).view(_WINDOW, width, channels)
+        rows = F.pad(rows, (0, 0, 1, 1 + -width % _TILE))
+        windows = rows.unfold(1, _WINDOW, _TILE).permute(0, 3, 1, 2).flatten(2)  # [6, 6, tiles·in]
+        transformed = (self.to_tiles @ windows).view(_WINDOW**2, -1, channels)  # [36, tiles, in]
+        sums = torch.stack([product(x) for product, x in zip(self.products, transformed, strict=True)])
+        sums = (self.from_tiles @ sums.view(_WINDOW, -1)).view(_TILE, _WINDOW, -1)  # [4, 6, tiles·out]
+        tiles = (self.from_tiles @ sums).view(_TILE, _TILE, -1, len(self.bias))
+        return tiles.add_(self.bias).transpose(1, 2)
+
     def forward(self, x: Tensor) -> Tensor:
-        (channels, height, width), outputs = x.shape[1:], len(self.bias)
-        out = x.new_empty(len(x), height + -height % 4, width + -width % 4, outputs)
+        height, width = x.shape[2:]
+        out = x.new_empty(len(x), height + -height % _TILE, width + -width % _TILE, len(self.bias))
         for image, result in zip(x.permute(0, 2, 3, 1), out, strict=True):
-            for top in range(0, height, 4):  # one row of tiles stays in the cache
-                first, last = max(top - 1, 0), min(top + 5, height)
-                rows = self.to_tiles[:, first - top + 1 : last - top + 1] @ image[first:last].flatten(1)
-                rows = F.pad(rows.view(6, width, channels), (0, 0, 1, 1 + -width % 4))
-                tiles = (self.to_tiles @ rows.unfold(1, 6, 4).permute(0, 3, 1, 2).flatten(2)).view(36, -1, channels)
-                sums = torch.stack([product(rows) for product, rows in zip(self.products, tiles, strict=True)])
-                sums = self.from_tiles @ (self.from_tiles @ sums.view(6, -1)).view(4, 6, -1)
-                sums = sums.view(4, 4, -1, outputs).add_(self.bias)
-                result[top : top + 4].unflatten(1, (-1, 4)).copy_(sums.transpose(1, 2))
+            for top in range(0, height, _TILE):  # one row of tiles stays in the cache
+                result[top : top + _TILE].unflatten(1, (-1, _TILE)).copy_(self._row_of_tiles(image, top))
         return out[:, :height, :width].permute(0, 3, 1, 2)

@@ -1,11 +1,11 @@
-"""The convolutional ladder that the neck and every head are made of. It has no normalisation."""
+"""The coarse-to-fine convolution stack that the neck and every head are made of. It has no normalisation."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-from promptmoge.models.moge.config import LadderConfig
+from promptmoge.models.moge.config import ConvStackConfig
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
@@ -13,9 +13,12 @@ def convolution(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
 
 
 class Residual(nn.Module):
+    """A pre-activation residual block."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.first, self.second = convolution(width, hidden), convolution(hidden, width)
+        self.first = convolution(width, hidden)
+        self.second = convolution(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x.relu()).relu_()).add_(x)
@@ -27,8 +30,8 @@ def _resampler(kind: str, inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.ConvTranspose2d(inputs, outputs, 2, 2), convolution(outputs, outputs))
 
 
-class Ladder(nn.Module):
-    def __init__(self, config: LadderConfig) -> None:
+class ConvStack(nn.Module):
+    def __init__(self, config: ConvStackConfig) -> None:
         super().__init__()
         widths = config.widths
         self.inputs = nn.ModuleList(convolution(*pair, 1) for pair in zip(config.inputs, widths, strict=True))
@@ -45,12 +48,14 @@ class Ladder(nn.Module):
         )
 
     def forward(self, inputs: Sequence[Tensor], injections: Sequence[Tensor] = ()) -> list[Tensor]:
-        """Each level's output, coarse to fine, each twice as large as the one before. Computes in its weights' type."""
-        dtype, outputs = next(self.parameters()).dtype, []
+        """Each level's [B, ·, R·2^level, C·2^level] output, coarse to fine. Computes in its weights' type."""
+        dtype = next(self.parameters()).dtype
+        outputs = []
         x = self.inputs[0](inputs[0].to(dtype))
         for level in range(len(self.inputs)):
             if level:
-                x = self.resamplers[level - 1](x).add_(self.inputs[level](inputs[level].to(dtype)))
+                x = self.resamplers[level - 1](x)
+                x = x.add_(self.inputs[level](inputs[level].to(dtype)))
             if injections:
                 x = x.add_(injections[level])
             x = self.blocks[level](x)
