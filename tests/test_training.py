@@ -37,7 +37,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     assert all(torch.equal(ours[name], theirs[name]) for name in ours)
     assert (whole / "recipe.json").read_text() == (killed / "recipe.json").read_text()
     assert [row["step"] for row in json.loads((whole / "recipe.json").read_text())["history"]] == [20, 40, 60]
-    assert load_model(whole).outliner.correct.weight.any()
+    assert load_model(whole).boundary_head.correct.weight.any()
     with pytest.raises(SystemExit, match="seed = 0"):
         main([*TINY, "--seed", "1", "--out", str(whole)])
 

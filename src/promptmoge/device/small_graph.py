@@ -1,4 +1,8 @@
-"""S as one graph of fixed shapes, from a photo and a sensor's readings to metres."""
+"""S as one graph of fixed shapes, from a photo and a sensor's readings to metres.
+
+It holds the network alone. `infer`'s preparation, which chooses a grid and registers the sensor frame by frame, is not
+in it.
+"""
 
 import math
 
@@ -7,17 +11,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.device.manifest import Reference
-from promptmoge.models.small.layers import compose
+from promptmoge.device.manifest import Reference, Size
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import GUIDE_SCALE
 from promptmoge.types.checks import READING_METRES
 
+_POLYCAM_STEP = 127  # its confidence is 0, 127 or 255
+
+
+def whole_multiple(photo: Size, sensor: Size) -> Size:
+    """The photo size nearest to `photo` that makes every resize whole. A fractional one leaves the Neural Engine."""
+    scale = GUIDE_SCALE * max(1, round(photo[1] / (GUIDE_SCALE * sensor[1])))
+    return scale * sensor[0], scale * sensor[1]
+
 
 def expected_of(model: SmallModel, frame: Reference) -> np.ndarray:
-    """PyTorch's depth with no cell split or merged, since a fixed graph cannot choose that frame by frame."""
+    """[H, W] metres from the network in PyTorch."""
     photo, depth, confidence = map(torch.from_numpy, frame)
-    return model(photo.permute(2, 0, 1)[None], depth[None, None], confidence[None, None].float()).exp()[0, 0].numpy()
+    log_depth = model(photo.permute(2, 0, 1)[None], depth[None, None], confidence[None, None].float())
+    return log_depth.exp()[0, 0].numpy()
 
 
 class SmallGraph(nn.Module):
@@ -25,30 +37,36 @@ class SmallGraph(nn.Module):
 
     def __init__(self, model: SmallModel) -> None:
         super().__init__()
-        self.model, self.outputs = model.eval(), ["depth", "uncertainty"] if model.errors else ["depth"]
+        self.model = model.eval()
+        self.outputs = ["depth", "uncertainty"] if model.errors else ["depth"]
 
-    def guide(self, photo: Tensor, size: list[int]) -> Tensor:
-        """Core ML drops antialiasing without a word, so this enlarges to a whole multiple and averages."""
+    def guide(self, photo: Tensor, size: Size) -> Tensor:
+        """Core ML silently drops antialiasing, so this averages, after enlarging to a whole multiple if it must."""
         factor = math.ceil(photo.shape[3] / size[1])
-        return F.avg_pool2d(F.interpolate(photo, [factor * side for side in size], mode="bilinear"), factor)
+        multiple = (factor * size[0], factor * size[1])
+        if photo.shape[2:] != multiple:
+            photo = F.interpolate(photo, multiple, mode="bilinear")
+        return F.avg_pool2d(photo, factor)
 
     def forward(self, image: Tensor, lidar_depth: Tensor, lidar_conf: Tensor) -> tuple[Tensor, ...]:
-        nearest, farthest = READING_METRES
-        depth = torch.where(torch.logical_and(lidar_depth >= nearest, lidar_depth <= farthest), lidar_depth, 0.0)
-        guide = self.guide(image, [GUIDE_SCALE * side for side in depth.shape[2:]])
-        result = self.model.run_on_guide(guide, depth, lidar_conf)
-        metres = compose(result.layers, image).exp()
-        return (metres, self.model.errors.bound(self.model.errors(result), metres)) if self.model.errors else (metres,)
+        is_reading = lidar_depth.clamp(*READING_METRES) == lidar_depth  # false for NaN too
+        readings = torch.where(is_reading, lidar_depth, 0.0)
+        guide = self.guide(image, (GUIDE_SCALE * readings.shape[2], GUIDE_SCALE * readings.shape[3]))
+        result = self.model.run(guide, readings, lidar_conf)
+        depth = result.depth(image)
+        heads = self.model.errors
+        return (depth, heads.bound(heads(result), depth)) if heads else (depth,)
 
 
 class OnnxGraph(SmallGraph):
     """Takes and gives arrays shaped and typed as `infer` does."""
 
-    def guide(self, photo: Tensor, size: list[int]) -> Tensor:
+    def guide(self, photo: Tensor, size: Size) -> Tensor:
         return F.interpolate(photo, size, mode="bilinear", antialias=True).round()
 
     def forward(self, image: Tensor, lidar_depth: Tensor, lidar_conf: Tensor) -> tuple[Tensor, ...]:
-        levels = lidar_conf.float()
-        levels = torch.where(levels > 2, (levels / 127).floor(), levels)  # Polycam's 0, 127 and 255
-        maps = super().forward(image.float().permute(2, 0, 1)[None], lidar_depth[None, None], levels[None, None])
+        confidence = lidar_conf.float()
+        confidence = torch.where(confidence > 2, (confidence / _POLYCAM_STEP).floor(), confidence)
+        photo = image.float().permute(2, 0, 1)[None]
+        maps = super().forward(photo, lidar_depth[None, None], confidence[None, None])
         return tuple(x[0, 0] for x in maps)

@@ -11,6 +11,7 @@ from promptmoge.migrations import Content, Steps
 Tensors = dict[str, Tensor]
 
 _SIDE_FEATURES = 8
+_VERSION_3_NAMES = {"outliner": "boundary_head", "doubt": "outlier_gate"}
 
 
 def _zero_convolution(name: str, outputs: int, inputs: int, kernel: int) -> Tensors:
@@ -68,5 +69,23 @@ def _checkpoint_from_version_1(content: Content) -> Content:
     return content | {"states": [widened, *upgraded, *content["states"][3:]]}
 
 
-MODEL_STEPS: Steps = {1: _model_from_version_1}
-CHECKPOINT_STEPS: Steps = {1: _checkpoint_from_version_1}
+def _renamed(tensors: Tensors) -> Tensors:
+    """Version 3's names. No other model had a module of either old name."""
+    renamed = {}
+    for name, tensor in tensors.items():
+        module, dot, rest = name.partition(".")
+        renamed[_VERSION_3_NAMES.get(module, module) + dot + rest] = tensor
+    return renamed
+
+
+def _model_from_version_2(content: Content) -> Content:
+    return content | {"tensors": _renamed(content["tensors"])}
+
+
+def _checkpoint_from_version_2(content: Content) -> Content:
+    weights, *others = content["states"]
+    return content | {"states": [_renamed(weights), *others]}
+
+
+MODEL_STEPS: Steps = {1: _model_from_version_1, 2: _model_from_version_2}
+CHECKPOINT_STEPS: Steps = {1: _checkpoint_from_version_1, 2: _checkpoint_from_version_2}

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.models.precision import computing_in, pick_precision
-from promptmoge.models.small.layers import Pass, compose
+from promptmoge.models.small.layers import Pass
 from promptmoge.models.small.model import SmallModel
-from promptmoge.models.small.network import SmallConfig, can_split
-from promptmoge.models.store import read_kind, read_record, save_model, small_from
+from promptmoge.models.small.network import SmallConfig, can_split, guide_of
+from promptmoge.models.store import read_kind, read_record, save_model
 from promptmoge.simulation.textures import find_photos
 from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.rendered import Batch, RenderedCrops
@@ -61,9 +61,10 @@ class OnCrops(Task):
         """In log depth, on the truth's grid."""
         photo, depth, confidence, log_truth = (tensor.to(self.device) for tensor in batch[:4])
         with computing_in(self.precision, self.device):
-            result = self.model.run(photo, depth, confidence, can_split(photo.shape[2:], depth.shape[2:]))
+            grid = depth.shape[2:]
+            result = self.model.run(guide_of(photo, grid, can_split(photo.shape[2:], grid)), depth, confidence)
         stride = photo.shape[-1] // log_truth.shape[-1]
-        return compose(result.layers, photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth, result
+        return result.log_depth(photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth, result
 
     def export(self, folder: Path, record: dict[str, Any]) -> None:
         save_model(folder, self.model, record | ({"after": read_record(self.source)} if self.source else {}))
@@ -95,15 +96,10 @@ class SmallTask(OnCrops):
         ]
 
     def resume(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The checkpoint decides the model's shape. Tensors that grew since version 1 lose their momentum."""
-        stored, *optimisers = states[:3]
-        self._adopt(small_from(stored, self.model.config.widths, self.model.config.sharpness))
-        weights = self.model.state_dict()
-        for optimiser, before, after in zip(optimisers, _groups(stored), _groups(weights), strict=True):
-            kept = {before[number]: state for number, state in optimiser["state"].items()}
-            optimiser["state"] = {after.index(n): s for n, s in kept.items() if stored[n].shape == weights[n].shape}
-            optimiser["param_groups"][0]["params"] = list(range(len(after)))
-        return [weights, *states[1:]]
+        """The checkpoint decides the last block's width, which the recipe does not record."""
+        review_width = len(states[0]["boundary_head.review.first.bias"])
+        self._adopt(SmallModel(replace(self.model.config, review_width=review_width)))
+        return states
 
     def rate_factor(self, step: int) -> float:
         return min((step + 1) / self.warm_up, 1, (1 - step / self.recipe.steps) / 0.8)

@@ -1,82 +1,94 @@
-"""S's hole fill: a fixed number of multigrid steps that spread planes, with weights from the network.
+"""S's depth completion: pull-push interpolation of planes, with Jacobi sweeps whose weights come from the network.
 
-A plane is linear in inverse depth, so every cell holds one as (intercept, x slope, y slope). Any
-weighted mean of equal planes is that plane, so surfaces carry on past their last reading.
+A plane is linear in inverse depth, so every cell holds one as (intercept, x slope, y slope). Any weighted mean of
+equal planes is that plane, so surfaces carry on past their last reading.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.models.small.resampling import double, halve
+from promptmoge.models.small.stencils import derivatives, dot, jacobi
 
-CONTROLS = (
-    12  # per cell: weights of nine neighbours and its own readings, slope to keep, and trust in the coarser level
-)
+CONTROLS = 12  # per cell: logits of nine neighbours and its own readings, slope to keep, and pull of the coarser level
 _SWEEPS = 6
-_CELLS_PER_UNIT = 64  # keeps coordinates and slopes near one, for 16-bit devices
-_REACH = 4.0  # a plane may run to this multiple of the farthest or nearest reading; it would reach infinity
+_CELLS_PER_UNIT = 64  # keeps coordinates and slopes near one, for float16
+_MAX_EXTRAPOLATION = 4.0  # times the farthest or nearest reading; a plane would run on to infinity
+_FULL_WEIGHT_SHARE = 1 / 8  # a cell with readings on this share of it owes nothing to the coarser level
+_EPSILON = 1e-4  # no smaller, for float16
+_CURVATURE_PENALTY, _SLOPE_PENALTY = 150.0, 15.0  # per relative change of inverse depth in one cell
+_MAX_PENALTY = 75.0
+_READING_LOGIT = 4.0  # untrained, a cell's own readings outweigh its nine neighbours six to one
+_KEEP_LOGIT = 1.0  # untrained, a level keeps three quarters of a slope
 
 
 class Level(NamedTuple):
     """The readings, pooled to one level's cells. All are [B, ·, h, w]."""
 
-    cover: Tensor  # share of the cell that has readings
-    inverse_depth: Tensor  # their mean
-    centroid: Tensor  # their mean position
-    support: Tensor  # share of the cell whose slope is known
-    slope: Tensor
-    centre: Tensor
+    coverage: Tensor  # 1: the share of the cell that has readings
+    slope_coverage: Tensor  # 1: the share whose slope is known
+    weight: Tensor  # 1: of the cell's own readings against the coarser level, 0 to 1
+    slope_weight: Tensor  # 1: likewise for its slope
+    inverse_depth: Tensor  # 1: the readings' mean
+    centroid: Tensor  # 2: their mean x and y
+    slope: Tensor  # 2
+    centre: Tensor  # 2: the cell's own x and y
 
 
 def _slopes(inverse_depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-    """Central differences, and a weight that vanishes at gaps, creases and depth edges."""
-    padded = F.pad(torch.cat([inverse_depth, valid], 1), (1, 1, 1, 1))
-    before = torch.stack([padded[..., 1:-1, :-2], padded[..., :-2, 1:-1]], 2)
-    after = torch.stack([padded[..., 1:-1, 2:], padded[..., 2:, 1:-1]], 2)
-    slope, bend = (after[:, 0] - before[:, 0]) / 2, after[:, 0] + before[:, 0] - 2 * inverse_depth
-    # In this order, and with one for a gap's inverse depth, float16 cannot overflow.
-    roughness = 15 * ((10 * bend.abs() + slope.abs()).sum(1, keepdim=True) / (inverse_depth + (1 - valid))).clamp(max=5)
-    complete = valid * (before[:, 1] * after[:, 1]).amin(1, keepdim=True)
-    return slope * _CELLS_PER_UNIT, complete * torch.exp(-roughness)
+    """Central differences per unit, and a weight that vanishes at gaps, creases and depth edges."""
+    difference, curvature = derivatives(inverse_depth)
+    roughness = (difference.abs() / 2 + curvature.abs() * (_CURVATURE_PENALTY / _SLOPE_PENALTY)).sum(1, keepdim=True)
+    # Dividing by one in a gap, and clamping before the last factor, keep this within float16.
+    relative = (roughness / (inverse_depth + (1 - valid))).clamp(max=_MAX_PENALTY / _SLOPE_PENALTY)
+    # At a reading, the mask's Laplacian is minus the number of neighbours that have none.
+    laplacian = derivatives(valid, padding="constant")[1].sum(1, keepdim=True)
+    surrounded = valid * (laplacian + 1).relu()
+    return difference * (_CELLS_PER_UNIT / 2), surrounded * torch.exp(-_SLOPE_PENALTY * relative)
 
 
-def pool_readings(inverse_depth: Tensor, valid: Tensor, at_least: int) -> list[Level]:
-    """Levels from the sensor's grid down to a single cell, and no fewer than `at_least`."""
-    rows, columns = ((torch.arange(n, device=valid.device) - (n - 1) / 2) / _CELLS_PER_UNIT for n in valid.shape[-2:])
-    position = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).expand(len(valid), -1, -1, -1)
-    slope, support = _slopes(inverse_depth, valid)
-    sums = torch.cat([valid, valid * inverse_depth, valid * position, support, support * slope, position], 1)
-    levels = []
+def _cell_centres(like: Tensor) -> Iterator[Tensor]:
+    """[1, 2, h, w] x and y, for the grid of `like` and each halving of it. In NumPy, so they export as constants."""
+    rows, columns = ((np.arange(side) - (side - 1) / 2) / _CELLS_PER_UNIT for side in like.shape[2:])
     while True:
-        cover, inverse_depth, centroid, support, slope, centre = sums.split([1, 1, 2, 1, 2, 2], 1)
-        share = cover.clamp(min=1e-4)  # no less, for float16
-        levels.append(Level(cover, inverse_depth / share, centroid / share, support, slope / (support + 1e-4), centre))
-        if sums.shape[-2:] == (1, 1) and len(levels) >= at_least:
-            return levels
+        yield torch.tensor(np.array([np.meshgrid(columns, rows)], np.float32), device=like.device)
+        rows, columns = (np.pad(x, (0, len(x) % 2), "edge").reshape(-1, 2).mean(1) for x in (rows, columns))
+
+
+def pool_readings(inverse_depth: Tensor, valid: Tensor, min_levels: int) -> list[Level]:
+    """The pull phase: a pyramid from the sensor's [B, 1, h, w] grid down to a single cell."""
+    slope, has_slope = _slopes(inverse_depth, valid)
+    position = next(_cell_centres(valid))
+    # Each value has its own divisor, so that a level takes one division.
+    values = [valid * inverse_depth, valid * position, has_slope * slope]
+    divisors = [valid, valid, valid, *[has_slope + _EPSILON] * 2]
+    sums = torch.cat([*values, *divisors, valid, has_slope], 1)  # [B, 12, h, w]
+    levels: list[Level] = []
+    for centre in _cell_centres(valid):
+        value, divisor, shares = sums.split([5, 5, 2], 1)
+        means = value / divisor.clamp(min=_EPSILON)
+        weights = (shares / _FULL_WEIGHT_SHARE).clamp(max=1)
+        levels.append(Level(*shares.split(1, 1), *weights.split(1, 1), *means.split([1, 2, 2], 1), centre))
+        if sums.shape[2:] == (1, 1) and len(levels) >= min_levels:
+            break
         sums = halve(sums)
-
-
-def _trust(share: Tensor) -> Tensor:
-    return (8 * share).clamp(max=1)
+    return levels
 
 
 def smooth_fill(levels: list[Level]) -> Tensor:
-    """Inverse depth with its gaps blurred over, for the network's first look."""
+    """[B, 1, h, w] inverse depth with its gaps blurred over by the push phase, for the network's first look."""
     filled = levels[-1].inverse_depth
     for level in reversed(levels[:-1]):
-        filled = torch.lerp(double(filled, level.cover), level.inverse_depth, _trust(level.cover))
+        filled = torch.lerp(double(filled, level.weight), level.inverse_depth, level.weight)
     return filled
 
 
-def _plane(value: Tensor, slope: Tensor, position: Tensor) -> Tensor:
-    return torch.cat([value - (slope * position).sum(1, keepdim=True), slope], 1)
-
-
-def _value(planes: Tensor, position: Tensor) -> Tensor:
-    return planes[:, :1] + (planes[:, 1:] * position).sum(1, keepdim=True)
+def _plane_through(value: Tensor, slope: Tensor, position: Tensor) -> Tensor:
+    return torch.cat([value - dot(slope, position), slope], 1)
 
 
 class PlaneField:
@@ -84,41 +96,41 @@ class PlaneField:
 
     def __init__(self, levels: list[Level]) -> None:
         self._finer, self.level = levels[:-1], levels[-1]
-        self._planes = self._coarse = self._measured = _plane(
-            self.level.inverse_depth, 0 * self.level.slope, self.level.centroid
-        )
-        readings, mean = levels[0].inverse_depth, self.level.inverse_depth
-        self._lowest = torch.where(readings > 0, readings, mean).amin((2, 3), keepdim=True) / _REACH
-        self._highest = readings.amax((2, 3), keepdim=True) * _REACH
+        mean = self.level.inverse_depth  # [B, 1, 1, 1]
+        self._slope = torch.zeros_like(self.level.slope)  # that goes with this level's readings
+        self._planes = self._coarse = torch.cat([mean, self._slope], 1)  # [B, 3, h, w]
+        readings = levels[0].inverse_depth
+        self._lowest = torch.where(readings > 0, readings, mean).amin((2, 3), keepdim=True) / _MAX_EXTRAPOLATION
+        self._highest = readings.amax((2, 3), keepdim=True) * _MAX_EXTRAPOLATION
 
-    def descend_to(self, depth: int) -> None:
-        """Moves down to level number `depth`, taking in each level's readings on the way."""
-        while len(self._finer) > depth:
-            level = self.level = self._finer.pop()
-            coarse = self._coarse = double(self._planes, level.cover)
-            slope = torch.lerp(coarse[:, 1:], level.slope, _trust(level.support))
-            self._measured = _plane(level.inverse_depth, slope, level.centroid)
-            self._planes = torch.lerp(coarse, self._measured, _trust(level.cover))
+    def descend_to(self, number: int) -> None:
+        """Moves down to level `number`, blending in each level's readings on the way."""
+        while len(self._finer) > number:
+            self.level = level = self._finer.pop()
+            self._coarse = double(self._planes, level.weight)
+            self._slope = torch.lerp(self._coarse[:, 1:], level.slope, level.slope_weight)
+            measured = _plane_through(level.inverse_depth, self._slope, level.centroid)
+            self._planes = torch.lerp(self._coarse, measured, level.weight)
 
     def relax(self, controls: Tensor) -> None:
-        """Jacobi sweeps: each cell becomes a weighted mean of its neighbours' planes and its own readings'."""
-        level, (height, width) = self.level, controls.shape[-2:]
-        neighbours, own, keep, widen = controls.split([9, 1, 1, 1], 1)
-        start = torch.lerp(self._planes, self._coarse, torch.tanh(widen))  # the sweeps alone smooth only a few cells
-        own = torch.where(level.cover > 0, own + 4 + level.cover.clamp(min=1e-4).log(), -1e3)
-        *weights, own = torch.cat([neighbours, own], 1).softmax(1).split(1, 1)
-        keep = torch.sigmoid(keep + 1)
-        planes, measured = (
-            _plane(_value(planes, at), planes[:, 1:] * keep, at)
-            for planes, at in ((start, level.centre), (self._measured, level.centroid))
-        )
-        anchor = own * measured
-        for _ in range(_SWEEPS):
-            padded, planes = F.pad(planes, (1, 1, 1, 1), mode="replicate"), anchor
-            rows = [padded.narrow(2, y, height) for y in range(3)]
-            for tap, weight in enumerate(weights):
-                planes = torch.addcmul(planes, weight, rows[tap // 3].narrow(3, tap % 3, width))
-        self._planes = planes
+        """Each cell becomes a weighted mean of its neighbours' planes and its own readings', by [B, CONTROLS, h, w]."""
+        level = self.level
+        neighbour_logits, own_logit, keep_logit, coarse_pull = controls.split([9, 1, 1, 1], 1)
+        own_logit = own_logit + level.coverage.clamp(min=_EPSILON).log() + _READING_LOGIT
+        own_logit = torch.where(level.coverage > 0, own_logit, -1e3)
+        weights = torch.cat([neighbour_logits, own_logit], 1).softmax(1)
+
+        # The sweeps alone smooth over only a few cells, so the start can lean on the coarser level.
+        intercept, slope = torch.lerp(self._planes, self._coarse, torch.tanh(coarse_pull)).split([1, 2], 1)
+        # Slopes are damped about the cell's own place, so that its depth there stays.
+        keep = torch.sigmoid(keep_logit + _KEEP_LOGIT)
+        kept_slope = slope * keep
+        start = torch.cat([intercept + dot(slope - kept_slope, level.centre), kept_slope], 1)
+        measured = _plane_through(level.inverse_depth, self._slope * keep, level.centroid)
+        self._planes = jacobi(start, measured, weights, _SWEEPS)
 
     def log_depth(self) -> Tensor:
-        return -torch.minimum(torch.maximum(_value(self._planes, self.level.centre), self._lowest), self._highest).log()
+        """[B, 1, h, w] at the present level."""
+        intercept, slope = self._planes.split([1, 2], 1)
+        inverse_depth = intercept + dot(slope, self.level.centre)
+        return -torch.minimum(torch.maximum(inverse_depth, self._lowest), self._highest).log()

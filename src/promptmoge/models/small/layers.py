@@ -1,43 +1,56 @@
 """S's last step, the only one at the photo's size: each pixel picks between two surfaces."""
 
-from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from promptmoge.models.small.resampling import double, resize
+from promptmoge.models.small.resampling import resize
 
 
 class Layers(NamedTuple):
-    """Two smooth surfaces, and a rule that says from a pixel's position and colour which one it lies on.
+    """Two smooth surfaces, and a logistic classifier that says from a pixel's position and colour which it lies on.
 
-    All vary slowly, so they can be enlarged to any size; the outline between them stays sharp.
+    All vary slowly, so they can be enlarged to any size while the edge between them stays sharp.
     """
 
     middle: Tensor  # [B, 1, 2h, 2w] log depth half-way between the surfaces
-    gap: Tensor  # [B, 1, 2h, 2w] log depth from one to the other
-    colour_rule: Tensor  # [B, 4, 2h, 2w] logit per byte of red, green and blue, and a constant
-    outline: Tensor  # [B, 1, 4h, 4w] logit
+    gap: Tensor  # [B, 1, 2h, 2w] log depth from the near one to the far one
+    colour_gains: Tensor  # [B, 3, 2h, 2w] the far surface's logit per byte of red, green and blue
+    bias: Tensor  # [B, 1, 4h, 4w] its logit for black
 
 
 class Pass(NamedTuple):
-    """The network's result, and what its error heads read."""
+    """The network's result, and what its error heads read.
+
+    Log depth is relative to `scale` throughout. In float16, absolute log depth would make 3 mm terraces at 3 m.
+    """
 
     layers: Layers
-    guide: Tensor
-    start: Tensor  # [B, 1, 2h, 2w] the filled sensor's log depth
+    scale: Tensor  # [B, 1, 1, 1] the mean reading, in metres
+    guide: Tensor  # [B, 3, 4h, 4w] the photo in 0–255
+    filled: Tensor  # [B, 1, 2h, 2w] the completed sensor's log depth
     span: Tensor  # [B, 1, 2h, 2w] its range nearby
-    grid_features: Tensor
-    fine_features: Tensor
+    grid_features: Tensor  # [B, C, h, w]
+    fine_features: Tensor  # [B, C, 2h, 2w]
+
+    def depth(self, photo: Tensor) -> Tensor:
+        """[B, 1, H, W] metres. It works in place, so training takes `log_depth`."""
+        return compose(self.layers, photo).exp_().mul_(self.scale)
+
+    def log_depth(self, photo: Tensor) -> Tensor:
+        """[B, 1, H, W] log metres."""
+        return compose(self.layers, photo) + self.scale.log()
 
 
 def compose(layers: Layers, photo: Tensor) -> Tensor:
-    """Log depth [B, 1, H, W] for a [B, 3, H, W] photo in 0–255."""
-
-    enlarge = partial(resize, size=photo.shape[2:])
-    *gains, constant = layers.colour_rule.split(1, 1)
-    logit = enlarge(layers.outline + double(constant, layers.outline))
-    for gain, channel in zip(gains, photo.split(1, 1), strict=True):
-        logit.addcmul_(enlarge(gain), channel.float())
-    return enlarge(layers.middle - layers.gap / 2).addcmul_(enlarge(layers.gap), torch.sigmoid_(logit))
+    """[B, 1, H, W] relative log depth for a [B, 3, H, W] photo in 0–255."""
+    size = photo.shape[2:]
+    logit = resize(layers.bias, size)
+    if torch.compiler.is_exporting():
+        logit = logit + (resize(layers.colour_gains, size) * photo).sum(1, keepdim=True)
+    else:  # a channel at a time takes a third of the memory, which a large photo needs
+        for gain, channel in zip(layers.colour_gains.split(1, 1), photo.split(1, 1), strict=True):
+            logit.addcmul_(resize(gain, size), channel.float())
+    near = resize(layers.middle - layers.gap / 2, size)
+    return near.addcmul_(resize(layers.gap, size), logit.sigmoid_())

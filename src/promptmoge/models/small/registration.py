@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.models.small import cues
+from promptmoge.models.small import stencils
 from promptmoge.models.small.resampling import halve
 
 _REACH = 4  # cells
@@ -21,7 +21,7 @@ _AGREEMENT = 3.2  # standard errors by which the frame's tiles must prefer it, s
 
 def _edge_energy(x: Tensor, gain: float) -> Tensor:
     """The structure tensor: an edge's direction, whichever side is the brighter, in two channels, and its strength."""
-    across, down = (gain * cues.slopes(x).clamp(-2, 2)).chunk(2, 1)
+    across, down = (gain * stencils.gradient(x).clamp(-2, 2)).chunk(2, 1)
     level, upright, slanted = (
         (a * b).sum(1, keepdim=True) for a, b in ((across, across), (down, down), (across, down))
     )
@@ -31,7 +31,7 @@ def _edge_energy(x: Tensor, gain: float) -> Tensor:
 def _standing_out(energy: Tensor, known: Tensor, floor: float) -> Tensor:
     """Edges against their known surroundings, so that ramps, busy textures and the rims of holes do not count."""
     edges = known * energy / (energy[:, 2:] + 1e-3).sqrt()
-    around = cues.local_mean(edges) / cues.local_mean(known).clamp(min=0.01)
+    around = stencils.local_mean(edges) / stencils.local_mean(known).clamp(min=0.01)
     return known * (edges - around) / (around[:, 2:] + floor)
 
 
@@ -53,7 +53,7 @@ def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
 
     `picture` is in 0–1, on twice the sensor's grid.
     """
-    depth_edges = _standing_out(_edge_energy(log_depth, 15), (cues.blur(valid) > 0.99).float(), 0.1)
+    depth_edges = _standing_out(_edge_energy(log_depth, 15), (stencils.blur(valid) > 0.99).float(), 0.1)
     photo_edges = _standing_out(halve(_edge_energy(picture, 6)), torch.ones(valid.shape, device=valid.device), 0.08)
     padded, (height, width) = F.pad(depth_edges, (_REACH,) * 4), log_depth.shape[2:]
     offsets = list(product(_STEPS, repeat=2))

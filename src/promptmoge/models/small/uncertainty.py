@@ -6,13 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.models.small import cues
-from promptmoge.models.small.blocks import Conv, planes, stack
+from promptmoge.models.small.blocks import Conv, Inject, Readout, as_features
 from promptmoge.models.small.layers import Pass, compose
-from promptmoge.models.small.resampling import resize
+from promptmoge.models.small.resampling import halve, resize
+from promptmoge.models.small.stencils import blur, gradient
 
-_SIZES, _HIDDEN = 12, 24
-_USUAL = -5.0  # log of a usual relative error
+_MAGNITUDES, _GRID_WIDTH, _FINE_WIDTH = 12, 16, 24
+_TYPICAL_LOG_ERROR = -5.0  # 0.7 %, where the heads start
+_MIN_MAGNITUDE = 5e-4
+_LAPLACE_90 = 0.83  # the log of a Laplace distribution's 90 % bound over its mean size
 
 
 class Errors(NamedTuple):
@@ -22,33 +24,45 @@ class Errors(NamedTuple):
     sensor: Tensor  # [B, 1, h, w]
 
 
+@torch.no_grad()
+def _log_magnitudes(result: Pass) -> Tensor:
+    """[B, _MAGNITUDES, 2h, 2w] how steep the depth is and how far it moved, since the features are blind to scale."""
+    log_depth = compose(result.layers, result.guide)  # [B, 1, 4h, 4w]
+    steepness = F.pixel_unshuffle(gradient(log_depth).abs_().sum(1, keepdim=True), 2)
+    moved = (F.pixel_unshuffle(log_depth, 2) - result.filled).abs_()
+    nearby = blur(torch.cat([steepness.mean(1, keepdim=True), moved.mean(1, keepdim=True)], 1))
+    magnitudes = torch.cat([steepness, moved, nearby, result.layers.gap.abs(), result.span], 1)
+    return magnitudes.add_(_MIN_MAGNITUDE).log_().div_(2).add_(2)
+
+
 class ErrorHeads(nn.Module):
-    calibration: Tensor
+    calibration: Tensor  # slope and offset from the log of the expected error to the log of the 90 % bound
 
     def __init__(self, fine: int, grid: int) -> None:
         super().__init__()
-        self.grid_in = Conv(grid + _SIZES, 16, 1, gain=0.5)
-        self.surroundings = nn.Sequential(Conv(16, 16, stride=2), nn.ReLU(), Conv(16, _HIDDEN))
-        self.features_in, self.sizes_in = Conv(fine, _HIDDEN, 1, gain=0.4), Conv(_SIZES, _HIDDEN, 1, gain=0.5)
-        self.model_out, self.sizes_out = Conv(_HIDDEN, 4, 1, gain=0), Conv(_SIZES, 4, 1, gain=0)
-        self.sensor_out = Conv(16, 1, 1, gain=0)
-        # From the log of the expected error to the log of the 90 % bound, as slope and offset.
-        self.register_buffer("calibration", torch.tensor([1.0, 0.83]))
+        self.grid_in = Conv(grid + _MAGNITUDES, _GRID_WIDTH, 1, gain=0.5)
+        self.surroundings = nn.Sequential(
+            Conv(_GRID_WIDTH, _GRID_WIDTH, stride=2), nn.ReLU(), Conv(_GRID_WIDTH, _FINE_WIDTH)
+        )
+        self.features_in = Conv(fine, _FINE_WIDTH, 1, gain=0.4)
+        self.sizes_in = Inject(_MAGNITUDES, _FINE_WIDTH)
+        self.model_out = Readout(_FINE_WIDTH, 4)
+        self.sizes_out = Readout(_MAGNITUDES, 4)
+        self.sensor_out = Readout(_GRID_WIDTH, 1)
+        self.register_buffer("calibration", torch.tensor([1.0, _LAPLACE_90]))
 
     def forward(self, result: Pass) -> Errors:
-        with torch.no_grad():  # the features are blind to scale, so the heads are told how large things are
-            log_depth, layers = compose(result.layers, result.guide), result.layers
-            steepness = F.pixel_unshuffle(cues.slopes(log_depth).abs().sum(1, keepdim=True), 2)
-            moved = F.pixel_unshuffle(log_depth, 2) - result.start
-            around = cues.blur(torch.cat([steepness.mean(1, keepdim=True), moved.abs().mean(1, keepdim=True)], 1))
-            sizes = stack(steepness, moved, around, layers.gap, result.span).abs_().add_(5e-4).log_().div_(2).add_(2)
-        grid = self.grid_in(stack(result.grid_features, F.avg_pool2d(sizes, 2))).relu_()
-        context = F.interpolate(self.surroundings(grid), sizes.shape[2:], mode="bilinear")
-        hidden = self.features_in(result.fine_features.detach()).add_(self.sizes_in(sizes)).add_(context).relu_()
-        model = F.pixel_shuffle(planes(self.model_out(hidden).add_(self.sizes_out(sizes))), 2)
-        return Errors(model + _USUAL, planes(self.sensor_out(grid)) + _USUAL)
+        magnitudes = _log_magnitudes(result)
+        grid = torch.cat([result.grid_features.detach(), as_features(halve(magnitudes))], 1)
+        grid = self.grid_in(grid).relu_()  # [B, _GRID_WIDTH, h, w]
+        context = F.interpolate(self.surroundings(grid), magnitudes.shape[2:], mode="bilinear")
+        fine = self.features_in(result.fine_features.detach()).add_(context)
+        fine = self.sizes_in.add_to(fine, magnitudes).relu_()  # [B, _FINE_WIDTH, 2h, 2w]
+        model = F.pixel_shuffle(self.model_out(fine) + self.sizes_out(magnitudes), 2)
+        return Errors(model + _TYPICAL_LOG_ERROR, self.sensor_out(grid) + _TYPICAL_LOG_ERROR)
 
     def bound(self, errors: Errors, depth: Tensor) -> Tensor:
         """[B, 1, H, W] metres that the error of `depth` stays within on 90 % of pixels."""
-        relative = torch.addcmul(self.calibration[1], self.calibration[0], errors.model).clamp_(max=0).exp_()
+        slope, offset = self.calibration
+        relative = torch.addcmul(offset, slope, errors.model).clamp_(max=0).exp_()
         return resize(relative, depth.shape[2:]).mul_(depth)
