@@ -1,97 +1,135 @@
 """The task that makes S."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils.data import Dataset
 
+from promptmoge.datasets.detect import open_datasets
 from promptmoge.datasets.rendered import UNSEEN
+from promptmoge.datasets.sample import DataSet
+from promptmoge.geometry.edges import AXES, pairs
 from promptmoge.models.precision import computing_in, pick_precision
+from promptmoge.models.sensor import SensorModel
 from promptmoge.models.small.layers import Pass
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import SmallConfig, can_split, guide_of
 from promptmoge.models.store import read_kind, read_record, save_model
+from promptmoge.simulation import learned
 from promptmoge.simulation.textures import find_photos
+from promptmoge.training.crops import Batch
 from promptmoge.training.distributed import DistributedContext
-from promptmoge.training.rendered import Batch, RenderedCrops
-from promptmoge.training.small_recipes import Small
+from promptmoge.training.mixture import split_by_room
+from promptmoge.training.muon import Muon
+from promptmoge.training.real_pairs import RealCrops
+from promptmoge.training.rendered import RenderedCrops
+from promptmoge.training.small_recipes import OnCropsRecipe, Small
 from promptmoge.training.task import Task
+from promptmoge.types.exceptions import InputError
 
-_EASY = 0.002  # floor under interpolation's error, or a bare wall would outweigh everything
-_SLOPE_WEIGHT = 0.7
-
-
-class _ConvMuon(torch.optim.Muon):
-    """PyTorch's Muon takes only matrices, so it is given views of the channels-last kernels."""
-
-    def __init__(self, kernels: list[nn.Parameter], rate: float) -> None:
-        self._kernels = kernels
-        views = [kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1) for kernel in kernels]
-        super().__init__(views, rate, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
-
-    def step(self, closure: Any = None) -> Any:
-        for view, kernel in zip(self.param_groups[0]["params"], self._kernels, strict=True):
-            view.grad = None if kernel.grad is None else kernel.grad.permute(0, 2, 3, 1).flatten(1)
-        super().step(closure)
+_BASELINE_FLOOR = 0.002  # under interpolation's error, or a bare wall would outweigh everything
+_GRADIENT_WEIGHT = 0.35  # for each axis
+_DECAY_SHARE = 0.8  # of the run, over which the rate falls linearly to nothing
+_HOLED_SHARE = 0.15  # of a crop's cells with no reading, above which it is validated under "holes"
 
 
-def _groups(weights: Mapping[str, Tensor]) -> tuple[list[str], list[str]]:
-    """Names of the spatial kernels, for Muon, and of the rest."""
-    spatial = [name for name, tensor in weights.items() if tensor.ndim == 4 and tensor.shape[-1] > 1]
-    return spatial, [name for name in weights if name not in spatial]
+def masked_mean(values: Tensor, known: Tensor) -> Tensor:
+    """[B] means of [B, 1, H, W] over the known pixels."""
+    return (values * known).sum((1, 2, 3)) / known.sum((1, 2, 3)).clamp(min=1)
+
+
+def _gradient_error(error: Tensor, known: Tensor) -> Tensor:
+    """[B] the gradient-matching loss over two pixels, which keeps surfaces smooth and so their normals right."""
+    error, known = error[..., ::2, ::2].contiguous(), known[..., ::2, ::2]
+    terms = [masked_mean(error.diff(dim=axis).abs(), torch.logical_and(*pairs(known, axis))) for axis in AXES]
+    return terms[0] + terms[1]
+
+
+@dataclass(frozen=True)
+class _Mixture(Dataset[Batch]):
+    rendered: RenderedCrops
+    real: RealCrops
+    real_share: float
+
+    def __getitem__(self, step: int) -> Batch:
+        """Real steps are spread evenly among the others."""
+        is_real = int((step + 1) * self.real_share) > int(step * self.real_share)
+        return self.real[step] if is_real else self.rendered[step]
+
+
+def _real_datasets(paths: tuple[Path, ...]) -> list[DataSet]:
+    datasets = [data for path in paths for data in open_datasets(path, "training")]
+    for data in datasets:
+        if data.truth == "sensor":
+            raise InputError(f"{data.name}: S learns from readings beside a better truth, and this has none")
+    return datasets
 
 
 class OnCrops(Task):
     """What training S and training its error heads share."""
 
     model: SmallModel
-    scale_error = 0.0
 
-    def __init__(self, recipe: Small, distributed: DistributedContext) -> None:
+    def __init__(self, recipe: OnCropsRecipe, distributed: DistributedContext) -> None:
         super().__init__(recipe, distributed)
-        self.recipe, self.source, self.precision = recipe, recipe.start_from, pick_precision(None, distributed.device)
-        self.photos, size = find_photos(recipe.textures) if recipe.textures else (), recipe.batch_size
-        streams, share = max(recipe.workers, 1), distributed.share(size)
-        self.batches = RenderedCrops(recipe.seed, size, recipe.cells, streams, self.photos, share, self.scale_error)
+        self.source = recipe.start_from
+        self.precision = pick_precision(None, distributed.device)
+        self.photos = find_photos(recipe.textures) if recipe.textures else ()
+        shape, share = (recipe.batch_size, recipe.cells), distributed.share(recipe.batch_size)
+        sensor = partial(learned.draw, read_kind(recipe.sensor, SensorModel)) if recipe.sensor else None
+        rendered = RenderedCrops(recipe.seed, *shape, max(recipe.workers, 1), self.photos, share, sensor)
+        self.batches = rendered
+        self.held_out: RealCrops | None = None
+        if recipe.data:
+            training, held_out = zip(*map(split_by_room, _real_datasets(recipe.data)), strict=True)
+            self.batches = _Mixture(rendered, RealCrops(list(training), recipe.seed, *shape, share), recipe.real_share)
+            self.held_out = RealCrops(list(held_out), UNSEEN, *shape)
 
-    def error(self, batch: Batch) -> tuple[Tensor, Pass]:
-        """In log depth, on the truth's grid."""
-        photo, depth, confidence, log_truth = (tensor.to(self.device) for tensor in batch[:4])
+    def error(self, batch: Batch) -> tuple[Tensor, Tensor, Pass]:
+        """The error in log depth on the truth's grid, where that is known, and the network's result."""
+        photo, depth, confidence, truth = (tensor.to(self.device) for tensor in batch[:4])
+        guide = guide_of(photo, depth.shape[2:], can_split(photo.shape[2:], depth.shape[2:]))
         with computing_in(self.precision, self.device):
-            grid = depth.shape[2:]
-            result = self.model.run(guide_of(photo, grid, can_split(photo.shape[2:], grid)), depth, confidence)
-        stride = photo.shape[-1] // log_truth.shape[-1]
-        return result.log_depth(photo[..., stride // 2 :: stride, stride // 2 :: stride]) - log_truth, result
+            result = self.model.run(guide, depth, confidence)
+        stride = photo.shape[3] // truth.shape[3]
+        scored_pixels = photo[..., stride // 2 :: stride, stride // 2 :: stride]
+        known = truth > 0
+        return result.log_depth(scored_pixels) - truth.where(known, result.scale).log(), known, result
 
     def export(self, folder: Path, record: dict[str, Any]) -> None:
-        save_model(folder, self.model, record | ({"after": read_record(self.source)} if self.source else {}))
-
-
-def without_heads(model: SmallModel) -> SmallModel:
-    model.errors, model.config = None, replace(model.config, error_heads=False)
-    return model
+        earlier = {"after": read_record(self.source)} if self.source else {}
+        save_model(folder, self.model, record | earlier)
 
 
 class SmallTask(OnCrops):
     def __init__(self, recipe: Small, distributed: DistributedContext) -> None:
         super().__init__(recipe, distributed)
+        self.recipe = recipe
+        numbers = range(recipe.validation_batches if distributed.is_main_process else 0)
         unseen = RenderedCrops(UNSEEN, recipe.batch_size, recipe.cells, photos=self.photos)
-        self.validation = [
-            unseen[8 * number] for number in range(recipe.validation_batches * distributed.is_main_process)
-        ]
-        if recipe.start_from:  # its error heads would no longer fit
-            self._adopt(without_heads(read_kind(recipe.start_from, SmallModel)))
+        self.validation = [unseen[8 * number] for number in numbers]  # far apart, so that their frames differ
+        self.real_validation = [self.held_out[number] for number in numbers] if self.held_out else []
+        if recipe.start_from:
+            model = read_kind(recipe.start_from, SmallModel)
+            model.errors = None  # they would no longer fit
+            model.config = replace(model.config, error_heads=False)
         else:
-            self._adopt(SmallModel(SmallConfig(recipe.widths, 3 * recipe.widths[0] // 4)))
+            model = SmallModel(SmallConfig(recipe.widths, review_width=3 * recipe.widths[0] // 4))
+        self._adopt(model)
 
     def _adopt(self, model: SmallModel) -> None:
-        self.model, rate = model.to(self.device), self.recipe.learning_rate
-        spatial, rest = ([model.get_parameter(name) for name in names] for names in _groups(model.state_dict()))
+        """Muon takes the spatial kernels, and AdamW the rest."""
+        self.model = model.to(self.device)
+        spatial = [p for p in model.parameters() if p.ndim == 4 and p.shape[-1] > 1]
+        rest = [p for p in model.parameters() if p.ndim < 4 or p.shape[-1] == 1]
+        rate = self.recipe.learning_rate
         self.optimisers = [
-            _ConvMuon(spatial, rate),
+            Muon(spatial, rate, getattr(torch, self.precision)),
             torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, foreach=True),
         ]
 
@@ -102,20 +140,23 @@ class SmallTask(OnCrops):
         return states
 
     def rate_factor(self, step: int) -> float:
-        return min((step + 1) / self.warm_up, 1, (1 - step / self.recipe.steps) / 0.8)
+        return min((step + 1) / self.warm_up, 1, (1 - step / self.recipe.steps) / _DECAY_SHARE)
 
     def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        """L1 on log depth and on its slopes, which keeps surfaces smooth, as a share of interpolation's error."""
-        error, _ = self.error(batch)
-        sparse = error[..., ::2, ::2].contiguous()
-        slopes = sum(sparse.diff(dim=axis).abs().mean((1, 2, 3)) for axis in (2, 3))
-        terms = {"depth": error.abs().mean((1, 2, 3)), "slopes": _SLOPE_WEIGHT / 2 * slopes}
-        return {name: (term / (batch.baseline.to(self.device) + _EASY)).mean() for name, term in terms.items()}
+        """L1 on log depth and on its gradients, as a share of interpolation's error on the same crop."""
+        error, known, _ = self.error(batch)
+        terms = {"depth": masked_mean(error.abs(), known), "slopes": _GRADIENT_WEIGHT * _gradient_error(error, known)}
+        baseline = batch.baseline.to(self.device) + _BASELINE_FLOOR
+        return {name: (term / baseline).mean() for name, term in terms.items()}
 
     def validate(self) -> dict[str, float]:
-        """Error as a share of interpolation's, on unseen scenes."""
-        ours = torch.cat([self.error(batch)[0].abs().mean((1, 2, 3)).cpu() for batch in self.validation])
-        baseline = torch.cat([batch.baseline for batch in self.validation])
-        holed = torch.cat([(batch.depth == 0).float().mean((1, 2, 3)) > 0.15 for batch in self.validation])
-        subsets = {"dense": ~holed, "holes": holed}
-        return {name: round(float(ours[m].sum() / baseline[m].sum()), 4) for name, m in subsets.items() if m.any()}
+        """Error as a share of interpolation's: on unseen scenes with and without holes, and on held-out real frames."""
+        totals = {name: np.zeros(2) for name in ("dense", "holes", "real")}
+        for batches, is_real in ((self.validation, False), (self.real_validation, True)):
+            for batch in batches:
+                error, known, _ = self.error(batch)
+                errors = masked_mean(error.abs(), known).cpu()
+                for depth, *both_errors in zip(batch.depth, errors, batch.baseline, strict=True):
+                    is_holed = (depth == 0).float().mean() > _HOLED_SHARE
+                    totals["real" if is_real else "holes" if is_holed else "dense"] += list(map(float, both_errors))
+        return {name: round(float(error / baseline), 4) for name, (error, baseline) in totals.items() if baseline}

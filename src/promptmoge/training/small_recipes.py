@@ -6,32 +6,51 @@ from pathlib import Path
 from promptmoge.training.recipes import Recipe
 from promptmoge.types.exceptions import InputError
 
+_MIN_CELLS = 8
+
 
 @dataclass(frozen=True, kw_only=True)
-class Small(Recipe):
-    """Train S on scenes that are rendered on the fly."""
+class OnCropsRecipe(Recipe):
+    """What both recipes need to know of their crops."""
 
-    steps: int = 20_000
-    """Optimiser steps in all."""
+    data: tuple[Path, ...] = ()
+    """Your own posed scans, whose multi-view depth is the truth; or data sets with both readings and truth."""
+    start_from: Path | None = None
+    """A model folder whose weights to start from."""
+    real_share: float = 1 / 3
+    """The share of steps that take their crops from `data`. The others take rendered scenes."""
+    textures: Path | None = None
+    """A folder of photos to use as textures beside the procedural ones."""
+    sensor: Path | None = None
+    """A folder from `train sensor`, to run on rendered scenes in place of the hand-written photo-guided simulator."""
     batch_size: int = 8
     """Crops in each step."""
     cells: int = 48
     """A crop's side, in sensor cells."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cells < _MIN_CELLS:
+            raise InputError(f"training needs crops of at least {_MIN_CELLS} cells")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Small(OnCropsRecipe):
+    """Train S on scenes that are rendered on the fly, and on real scans."""
+
+    steps: int = 20_000
+    """Optimiser steps in all."""
     learning_rate: float = 1.1e-3
     """Peak rate: reached after 100 steps, held for 20 % of the run, then lowered linearly to nothing."""
     widths: tuple[int, ...] = (32, 48, 64, 96, 128, 128)
     """Channels at each level of the network, fine to coarse."""
     validation_batches: int = 24
-    """Batches of unseen scenes in each validation."""
-    textures: Path | None = None
-    """A folder of photos to use as textures beside the procedural ones."""
-    start_from: Path | None = None
-    """A model folder whose weights to start from."""
+    """Batches of unseen scenes in each validation, and as many of held-out real frames."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.cells < 8 or len(self.widths) < 2 or self.widths[0] < 2:
-            raise InputError("training needs 8 cells and two widths, the first at least 2")
+        if len(self.widths) < 2 or self.widths[0] < 2:
+            raise InputError("training needs two widths, the first at least 2")
 
 
 @dataclass(frozen=True, kw_only=True)

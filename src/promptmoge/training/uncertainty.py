@@ -11,89 +11,103 @@ from torch import Tensor
 from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.evaluation.cases import FROM_TRUTH
 from promptmoge.inference.loading import PACKAGED
-from promptmoge.inference.pipeline import infer
-from promptmoge.models.attachment.attach import on_grid_of
 from promptmoge.models.precision import computing_in
 from promptmoge.models.small.model import SmallModel
+from promptmoge.models.small.network import guide_of
+from promptmoge.models.small.preparation import prepare
 from promptmoge.models.small.uncertainty import ErrorHeads
 from promptmoge.models.store import read_kind
 from promptmoge.simulation.photo import photograph
+from promptmoge.training.crops import Batch
 from promptmoge.training.distributed import DistributedContext
-from promptmoge.training.rendered import Batch, rendered_frame
-from promptmoge.training.small import OnCrops
+from promptmoge.training.rendered import rendered_frame
+from promptmoge.training.small import OnCrops, masked_mean
 from promptmoge.training.small_recipes import Errors
 
 COVERED = 0.9
 # Rendered surfaces are perfectly smooth, but no real one is known better than this share of its depth.
 _ROUGHNESS = 0.001
+_MIN_LOG_ERROR = -8.0
+_SENSOR_WEIGHT = 0.3
 _BINS = 12
+_CALIBRATION_STRIDE = 8  # neighbouring pixels say much the same
 
 
 def _roughened(error: Tensor) -> Tensor:
     return torch.hypot(error, error.new_tensor(_ROUGHNESS))
 
 
-def _surprise(error: Tensor, log_expected: Tensor) -> Tensor:
-    """Laplace's negative log likelihood, which is least where the expected error is the mean one."""
-    return (error * torch.exp(-log_expected.clamp(min=-8)) + log_expected).flatten(1).mean(1)
+def _laplace_loss(error: Tensor, log_expected: Tensor, known: Tensor) -> Tensor:
+    """The negative log likelihood, which is least where the expected error is the mean one."""
+    log_expected = F.interpolate(log_expected, error.shape[2:], mode="bilinear")
+    return masked_mean(error * torch.exp(-log_expected.clamp(min=_MIN_LOG_ERROR)) + log_expected, known).mean()
 
 
 class ErrorsTask(OnCrops):
-    scale_error = 0.003  # no network can remove this, but its bound must allow for it
+    """The heads learn the local error alone. No crop shows what a whole frame shares, so `sensor_error` adds that."""
 
     def __init__(self, recipe: Errors, distributed: DistributedContext) -> None:
         super().__init__(recipe, distributed)
+        self.recipe = recipe
         self.source = recipe.start_from or PACKAGED
-        self.model = model = read_kind(self.source, SmallModel)
-        model.errors = self.heads = model.errors or ErrorHeads(*model.config.widths[:2])
-        model.config = replace(model.config, error_heads=True)
-        model.to(self.device)
+        self.model = read_kind(self.source, SmallModel)
+        self.heads = self.model.errors or ErrorHeads(*self.model.config.widths[:2])
+        self.model.errors = self.heads
+        self.model.config = replace(self.model.config, error_heads=True)
+        self.model.to(self.device)
         self.optimise_only([(self.heads.parameters(), recipe.learning_rate)])
 
-    def _measure(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The model's error and the log of what its head expects; then the same for the sensor."""
+    def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
         with torch.no_grad():
-            error, result = self.error(batch)
+            error, known, result = self.error(batch)
         with computing_in(self.precision, self.device):
             expected = self.heads(result)
-        depth, log_truth = batch.depth.to(self.device), batch.log_truth.to(self.device)
-        of_sensor = F.interpolate(expected.sensor, depth.shape[2:], mode="bilinear") * (depth > 0)
-        sensor_error = (depth / on_grid_of(depth, log_truth.exp()) - 1).abs() * (depth > 0)
-        of_model = F.interpolate(expected.model, error.shape[2:], mode="bilinear")
-        return _roughened(error), of_model, sensor_error + _ROUGHNESS, of_sensor
+        depth, truth = batch.depth.to(self.device), batch.truth.to(self.device)
+        coverage = F.adaptive_avg_pool2d(known.float(), depth.shape[2:])
+        cell_truth = F.adaptive_avg_pool2d(truth, depth.shape[2:]) / coverage.clamp(min=1e-3)
+        comparable = (depth > 0) & (coverage > 0.5)
+        sensor_error = (depth / cell_truth - 1).abs().where(comparable, 0) + _ROUGHNESS
+        return {
+            "model": _laplace_loss(_roughened(error), expected.model, known),
+            "sensor": _SENSOR_WEIGHT * _laplace_loss(sensor_error, expected.sensor, comparable),
+        }
 
-    def losses(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        error, expected, *sensor = self._measure(batch)
-        return {"model": _surprise(error, expected).mean(), "sensor": 0.3 * _surprise(*sensor).mean()}
+    def _frame_errors(self, image: np.ndarray, depth: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> Tensor:
+        """[2, N] logs of the true and the expected error, at some of a frame's pixels."""
+        photo = torch.from_numpy(image).permute(2, 0, 1)[None].to(self.device)
+        readings = (torch.from_numpy(x)[None, None].float().to(self.device) for x in (depth, confidence))
+        prompt = prepare(truth.shape, *readings)
+        with computing_in(self.precision, self.device):
+            result = self.model.run(guide_of(photo, depth.shape, prompt.split), prompt.depth, prompt.confidence)
+            expected = F.interpolate(self.heads(result).model, truth.shape, mode="bilinear")
+        error = _roughened(torch.from_numpy(truth).to(self.device) / result.depth(photo) - 1).log()
+        return torch.cat([error, expected])[..., ::_CALIBRATION_STRIDE, ::_CALIBRATION_STRIDE].flatten(1).cpu()
 
-    def _pixels(self, numbers: range) -> tuple[Tensor, Tensor]:
-        """Logs of the true and the expected error, sorted by the second, on whole frames with ordinary sensors.
+    def _errors(self, numbers: range) -> tuple[Tensor, Tensor]:
+        """`_frame_errors` sorted by the expected error, on whole frames with ordinary sensors.
 
-        Training crops are picked for their outlines and faults, and would make the bound too wide.
+        Training crops are picked for their edges and faults, and would make the bound too wide.
         """
-        rng, pairs = np.random.default_rng(numbers.start), []
-        for number, (kind, sense) in product(numbers, FROM_TRUTH.items()):
+        rng, frames = np.random.default_rng(numbers.start), []
+        for number, simulate in product(numbers, FROM_TRUTH.values()):
             image, truth = rendered_frame((UNSEEN, 6, number), self.photos)
-            depth, confidence = sense(rng, truth)
-            depth = depth * rng.lognormal(0, self.scale_error * (kind == "phone"))
-            out = infer(self.model, photograph(rng, image), depth, confidence, outputs=("depth", "uncertainty"))
-            ours, expected = (x.cpu()[::8, ::8].flatten() for x in out.values())
-            error = torch.from_numpy(truth[::8, ::8]).flatten() / ours - 1
-            pairs.append(torch.stack([_roughened(error), expected / ours]))
-        errors, expected = torch.cat(pairs, 1).log()
-        return errors[expected.argsort()], expected.sort().values
+            frames.append(self._frame_errors(photograph(rng, image), *simulate(rng, truth), truth))
+        errors, expected = torch.cat(frames, 1)
+        order = expected.argsort()
+        return errors[order], expected[order]
 
     def validate(self) -> dict[str, float]:
         """Calibrates on half the scenes, by a line through the 90 % errors of equal bins; checks on the rest."""
         half = (self.recipe.validation_batches + 1) // 2
-        self.heads.calibration.copy_(torch.tensor([1, 0]))
-        self.model.eval().precision = self.precision
-        (errors, expected), held_out = self._pixels(range(half)), self._pixels(range(half, 2 * half))
+        self.model.eval()
+        errors, expected = self._errors(range(half))
+        held_out_errors, held_out_expected = self._errors(range(half, 2 * half))
         self.model.train()
+
         centres = torch.stack([part.mean() for part in expected.chunk(_BINS)])
         bounds = torch.stack([part.quantile(COVERED) for part in errors.chunk(_BINS)])
         slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
         offset = (errors - slope * expected).quantile(COVERED)
         self.heads.calibration.copy_(torch.stack([slope, offset]))
-        errors, expected = held_out
-        return {"covered": round(float((errors <= slope * expected + offset).float().mean()), 4)}
+        is_covered = held_out_errors <= slope * held_out_expected + offset
+        return {"covered": round(float(is_covered.float().mean()), 4)}
