@@ -58,7 +58,7 @@ def test_model_files_are_versioned_and_checked(tmp_path, small):
     assert all(map(torch.equal, read_model(tmp_path).parameters(), small.parameters()))
     file = tmp_path / "model.safetensors"
     whole = file.read_bytes()
-    for data, cause in ((whole.replace(b'version\\": 2', b'version\\": 9'), "newer"), (whole[:9999], "not a model")):
+    for data, cause in ((whole.replace(b'version\\": 3', b'version\\": 9'), "newer"), (whole[:9999], "not a model")):
         file.write_bytes(data)
         with pytest.raises(InputError, match=cause):
             load_model(tmp_path)

@@ -25,7 +25,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Orthogonalised Nesterov momentum.
 
-    PyTorch's own takes only matrices, and always iterates in bfloat16, which is six times slower on a CPU that lacks it.
+    PyTorch's own takes only matrices, and always iterates in bfloat16, six times slower on a CPU that lacks it.
     """
 
     def __init__(self, kernels: list[nn.Parameter], rate: float, dtype: torch.dtype) -> None:

@@ -130,7 +130,7 @@ class SmallTask(OnCrops):
         rate = self.recipe.learning_rate
         self.optimisers = [
             Muon(spatial, rate, getattr(torch, self.precision)),
-            torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, foreach=True),
+            torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0),
         ]
 
     def resume(self, states: list[dict[str, Any]]) -> list[dict[str, Any]]:

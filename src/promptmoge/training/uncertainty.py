@@ -37,10 +37,19 @@ def _roughened(error: Tensor) -> Tensor:
     return torch.hypot(error, error.new_tensor(_ROUGHNESS))
 
 
-def _laplace_loss(error: Tensor, log_expected: Tensor, known: Tensor) -> Tensor:
+def laplace_loss(error: Tensor, log_expected: Tensor, known: Tensor) -> Tensor:
     """The negative log likelihood, which is least where the expected error is the mean one."""
     log_expected = F.interpolate(log_expected, error.shape[2:], mode="bilinear")
     return masked_mean(error * torch.exp(-log_expected.clamp(min=_MIN_LOG_ERROR)) + log_expected, known).mean()
+
+
+def fit_calibration(log_errors: Tensor, log_expected: Tensor) -> tuple[Tensor, Tensor]:
+    """Slope and offset from [N] expected errors to the 90 % bound: a line through the quantiles of equal bins."""
+    bins = log_expected.argsort().chunk(_BINS)
+    centres = torch.stack([log_expected[members].mean() for members in bins])
+    bounds = torch.stack([log_errors[members].quantile(COVERED) for members in bins])
+    slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
+    return slope, (log_errors - slope * log_expected).quantile(COVERED)
 
 
 class ErrorsTask(OnCrops):
@@ -68,8 +77,8 @@ class ErrorsTask(OnCrops):
         comparable = (depth > 0) & (coverage > 0.5)
         sensor_error = (depth / cell_truth - 1).abs().where(comparable, 0) + _ROUGHNESS
         return {
-            "model": _laplace_loss(_roughened(error), expected.model, known),
-            "sensor": _SENSOR_WEIGHT * _laplace_loss(sensor_error, expected.sensor, comparable),
+            "model": laplace_loss(_roughened(error), expected.model, known),
+            "sensor": _SENSOR_WEIGHT * laplace_loss(sensor_error, expected.sensor, comparable),
         }
 
     def _frame_errors(self, image: np.ndarray, depth: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> Tensor:
@@ -84,7 +93,7 @@ class ErrorsTask(OnCrops):
         return torch.cat([error, expected])[..., ::_CALIBRATION_STRIDE, ::_CALIBRATION_STRIDE].flatten(1).cpu()
 
     def _errors(self, numbers: range) -> tuple[Tensor, Tensor]:
-        """`_frame_errors` sorted by the expected error, on whole frames with ordinary sensors.
+        """`_frame_errors` of whole frames with ordinary sensors.
 
         Training crops are picked for their edges and faults, and would make the bound too wide.
         """
@@ -93,21 +102,17 @@ class ErrorsTask(OnCrops):
             image, truth = rendered_frame((UNSEEN, 6, number), self.photos)
             frames.append(self._frame_errors(photograph(rng, image), *simulate(rng, truth), truth))
         errors, expected = torch.cat(frames, 1)
-        order = expected.argsort()
-        return errors[order], expected[order]
+        return errors, expected
 
     def validate(self) -> dict[str, float]:
-        """Calibrates on half the scenes, by a line through the 90 % errors of equal bins; checks on the rest."""
+        """Calibrates on half the scenes, and checks on the rest."""
         half = (self.recipe.validation_batches + 1) // 2
         self.model.eval()
         errors, expected = self._errors(range(half))
         held_out_errors, held_out_expected = self._errors(range(half, 2 * half))
         self.model.train()
 
-        centres = torch.stack([part.mean() for part in expected.chunk(_BINS)])
-        bounds = torch.stack([part.quantile(COVERED) for part in errors.chunk(_BINS)])
-        slope = torch.cov(torch.stack([centres, bounds]))[0, 1] / (centres.var() + 1e-6)
-        offset = (errors - slope * expected).quantile(COVERED)
+        slope, offset = fit_calibration(errors, expected)
         self.heads.calibration.copy_(torch.stack([slope, offset]))
         is_covered = held_out_errors <= slope * held_out_expected + offset
         return {"covered": round(float(is_covered.float().mean()), 4)}

@@ -16,7 +16,7 @@ def _feature_dtype(x: Tensor) -> torch.dtype:
 
 
 def _runs_on_cpu(x: Tensor) -> bool:
-    return x.is_cpu and not torch.compiler.is_exporting()
+    return x.is_cpu and not torch.compiler.is_compiling()
 
 
 def as_features(*maps: Tensor) -> Tensor:

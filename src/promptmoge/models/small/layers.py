@@ -47,7 +47,7 @@ def compose(layers: Layers, photo: Tensor) -> Tensor:
     """[B, 1, H, W] relative log depth for a [B, 3, H, W] photo in 0–255."""
     size = photo.shape[2:]
     logit = resize(layers.bias, size)
-    if torch.compiler.is_exporting():
+    if torch.compiler.is_compiling():
         logit = logit + (resize(layers.colour_gains, size) * photo).sum(1, keepdim=True)
     else:  # a channel at a time takes a third of the memory, which a large photo needs
         for gain, channel in zip(layers.colour_gains.split(1, 1), photo.split(1, 1), strict=True):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 def is_plain_array(x: Tensor) -> bool:
     """Whether OpenCV may stand in for PyTorch: neither autograd nor an exporter needs a record of the operation."""
-    return x.is_cpu and x.dtype == torch.float32 and not x.requires_grad and not torch.compiler.is_exporting()
+    return x.is_cpu and x.dtype == torch.float32 and not x.requires_grad and not torch.compiler.is_compiling()
 
 
 def map_channels(function: Callable[[np.ndarray, np.ndarray], object], x: Tensor, size: tuple[int, ...]) -> Tensor:

@@ -36,7 +36,7 @@ def _neighbours(padded: Tensor) -> tuple[Tensor, Tensor]:
 
 def gradient(x: Tensor) -> Tensor:
     """[B, 2, H, W] central differences of [B, 1, H, W] along x and y, over two cells."""
-    if torch.compiler.is_exporting():
+    if torch.compiler.is_compiling():
         return F.conv2d(_padded(x), x.new_tensor(_DERIVATIVES[:2]))
     before, after = _neighbours(_padded(x))
     return after.sub_(before)
@@ -45,7 +45,7 @@ def gradient(x: Tensor) -> Tensor:
 def derivatives(x: Tensor, padding: str = "replicate") -> tuple[Tensor, Tensor]:
     """The `gradient`, and second differences of the same shape."""
     padded = _padded(x, padding)
-    if torch.compiler.is_exporting():
+    if torch.compiler.is_compiling():
         first, second = F.conv2d(padded, x.new_tensor(_DERIVATIVES)).split(2, 1)
         return first, second
     before, after = _neighbours(padded)
@@ -92,7 +92,7 @@ def jacobi(start: Tensor, data: Tensor, weights: Tensor, sweeps: int) -> Tensor:
 
     `start` and `data` are [B, C, H, W]. `weights` are [B, 10, H, W]: the window's row by row, then the data's.
     """
-    if torch.compiler.is_exporting():
+    if torch.compiler.is_compiling() and len(start) == 1:
         return jacobi_by_convolution(start, data, weights, sweeps)
     height, width = start.shape[2:]
     *window_weights, data_weight = weights.split(1, 1)
