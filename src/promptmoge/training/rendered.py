@@ -22,6 +22,7 @@ _FRAME = (480, 640)
 _WINDOW = 400  # crops come from this many of the newest frames, which bounds memory at 0.9 GB a stream
 _CROPS_PER_FRAME = 20
 _MIN_DEPTH, _MIN_EDGE_SHARE = 0.25, 0.03  # a view that is nearer or barer teaches little
+_EDGE_CURVATURE = 0.015  # a second difference of log depth between cells that no smooth surface has
 _MAX_DENSE_RATIO = 5  # above this many pixels a cell, every third pixel is scored, which teaches as much for less
 
 
@@ -96,12 +97,16 @@ def rendered_frame(key: tuple[int, ...], photos: tuple[Path, ...]) -> tuple[np.n
             return view.image, view.depth
 
 
+def _edge_share(depth: np.ndarray) -> float:
+    return float(np.mean(np.abs(np.diff(np.log(depth), 2)) > _EDGE_CURVATURE))
+
+
 def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, ratio: int, sensors: Mix) -> Batch:
     """Of two random windows, the one with more depth edges."""
     side = cells * ratio
     corners = rng.integers(0, np.subtract(truth.shape, side) + 1, (2, 2))
     windows = [np.s_[top : top + side, left : left + side] for top, left in corners]
-    window = max(windows, key=lambda window: outline_share(truth[window]))
+    window = max(windows, key=lambda window: _edge_share(truth[window][::ratio, ::ratio]))
     image, truth = randomly_turned(rng, image[window], truth[window])
     # Adding to inverse depth flattens the scene and keeps its planes plane.
     truth = 1 / (1 / truth + log_uniform(rng, 0.01, 1.5) / float(truth.mean()))
