@@ -155,6 +155,8 @@ POSE_FILES = {
     "timed": one("CameraTrajectory.txt", table(tum_row(f.timestamp, f.pose) for f in FRAMES)),
     "a header": one("poses.csv", "time,x,y,z,qw,qx,qy,qz\n" + table(WXYZ, ",")),
     "a header in a comment": one("poses.txt", "# time x y z qw qx qy qz\n" + table(WXYZ)),
+    "other names": one("poses.csv", "t,pos_x,pos_y,pos_z,rot_w,rot_x,rot_y,rot_z\n" + table(WXYZ, ",")),
+    "a time missing": one("poses.csv", "t,x,y,z,qw,qx,qy,qz\n" + table([["", *WXYZ[0][1:]], *WXYZ[1:]], ",")),
     "KITTI": one("poses.txt", table(f.pose[:3].ravel() for f in FRAMES)),
     "stacked": one("poses.txt", "".join(table(f.pose) for f in FRAMES)),
     "Redwood": one("odometry.log", "".join(table([[n, n, n + 1], *f.pose]) for n, f in enumerate(FRAMES))),
@@ -175,6 +177,18 @@ def test_poses_in_any_usual_file(tmp_path, kind):
     assert "unread" not in said(capture) and not capture.dropped
 
 
+def test_a_camera_list_overrules_pose_files_only_if_it_has_poses(tmp_path):
+    pictures(tmp_path)
+    POSE_FILES["a folder"](tmp_path)
+    entries = [{"name": n, "intrinsics": K.tolist()} for n in range(4)]
+    for cameras in ({"frames": entries}, {"K": K.tolist()}):
+        save(tmp_path / "cameras.json", cameras)
+        assert_read(open_capture(tmp_path))
+    save(tmp_path / "cameras.json", {"frames": [entry | {"pose": np.eye(4).tolist()} for entry in entries]})
+    capture = open_capture(tmp_path)
+    assert np.array_equal(capture[1].pose, np.eye(4)) and "poses/00000.txt" in said(capture)
+
+
 def test_poses_given_as_a_folder_or_from_inside_the_scan(tmp_path):
     pictures(tmp_path / "scan")
     POSE_FILES["a folder"](tmp_path)
@@ -190,9 +204,30 @@ def test_poses_given_as_a_folder_or_from_inside_the_scan(tmp_path):
         open_capture(tmp_path / "scan", tmp_path / "short.txt")
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("time,x,y,z,qw,qx,qy\n" + table((row[:-1] for row in WXYZ), ","), "header must name"),
+        (table([["n/a", *WXYZ[0][1:]], *WXYZ[1:]]), "line 1: 'n/a' is not a number"),
+    ],
+)
+def test_a_spoiled_trajectory_never_shifts_rows_or_columns(tmp_path, content, cause):
+    pictures(tmp_path)
+    save(tmp_path / "trajectory.txt", content)
+    with pytest.raises(InputError, match=cause):
+        open_capture(tmp_path)
+
+
+def test_other_numbers_beside_each_frame_are_not_taken_for_cameras(tmp_path):
+    pictures(tmp_path)
+    each("boxes/{}.txt", lambda _: "0.1 0.2 0.5 0.6")(tmp_path)
+    assert open_capture(tmp_path)[0].intrinsics_source == "typical phone"
+
+
 INTRINSICS_FILES = {
     "camera-intrinsics.txt": table(K),
     "calib/K.txt": table(K),
+    "cam0.txt": table(K),
     "lens.txt": table(K),
     "calibration.txt": "fx fy cx cy\n50 50.5 32.5 23.5\n",
     "open3d.json": {"width": 128, "height": 96, "intrinsic_matrix": (K * [[2], [2], [1]]).T.ravel().tolist()},

@@ -36,7 +36,7 @@ class Output:
 
     def _present(self, names: Iterable[str]) -> list[str]:
         """The files that exist under these names."""
-        files = set()
+        files: set[str] = set()
         for name in names:
             if (self.folder / name).is_dir():
                 files.update(f"{name}/{file}" for file in files_under(self.folder / name))

@@ -40,6 +40,8 @@ def reading(path: Source, what: str) -> Iterator[IO[bytes]]:
         raise InputError(f"{path}: the {what} is empty, damaged, or in a format that is not supported") from error
     except KeyError as error:
         raise InputError(f"{path}: the {what} lacks {error}") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: cannot read the {what}: truncated or damaged, or not JSON ({error})") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: the {what} is not UTF-8 text; save it as that") from error
     except _DECODER_ERRORS as error:

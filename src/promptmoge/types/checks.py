@@ -24,6 +24,7 @@ _SQUARE_PIXELS = 0.03  # how far fx and fy of a real camera differ, as a share
 _CENTRED = 0.075
 _SAME_FACTOR = 0.1  # how far the factors of the two axes differ when intrinsics are for a resized photo
 
+_ROUNDING = 1e-4
 _MAX_SHEAR = 0.1  # how far a pose's three scales may differ, as a share, and still be rounding or a loose alignment
 
 
@@ -161,6 +162,10 @@ def check_intrinsics(intrinsics: Any, size: tuple[int, ...]) -> np.ndarray:
     return matrix
 
 
+def _is_affine(matrix: np.ndarray) -> bool:
+    return bool(np.abs(matrix[3] - (0, 0, 0, 1)).max() <= _ROUNDING)
+
+
 def as_pose(values: np.ndarray) -> np.ndarray | None:
     """A rigid 4×4 float64 matrix from 12 or 16 numbers, or None if they are no pose, as where tracking was lost.
 
@@ -171,10 +176,10 @@ def as_pose(values: np.ndarray) -> np.ndarray | None:
         return None
     matrix = np.eye(4)
     matrix[: values.size // 4] = values.reshape(-1, 4)
-    if not np.allclose(matrix[3], (0, 0, 0, 1), atol=1e-4):
+    if not _is_affine(matrix):
         matrix = matrix.T.copy()  # it may have been stored column by column
     left, scales, right = np.linalg.svd(matrix[:3, :3])
-    if not np.allclose(matrix[3], (0, 0, 0, 1), atol=1e-4) or scales[2] <= (1 - _MAX_SHEAR) * scales[0]:
+    if not _is_affine(matrix) or scales[2] <= (1 - _MAX_SHEAR) * scales[0]:
         return None
     matrix[:3, :3] = left @ right
     matrix[:3, 1] *= np.sign(np.linalg.det(matrix[:3, :3]))

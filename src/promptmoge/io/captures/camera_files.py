@@ -1,6 +1,6 @@
 """A file that describes one camera, as a table, an array or JSON: its intrinsics, its pose, or both."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,8 @@ class Camera(NamedTuple):
 
     def over(self, other: "Camera") -> "Camera":
         """This camera, with the other's values where it has none."""
-        merged = Camera(*(theirs if own is None else own for own, theirs in zip(self, other, strict=True)))
+        stated: dict[str, Any] = {name: value for name, value in self._asdict().items() if value is not None}
+        merged = other._replace(**stated)
         return merged if self.intrinsics is None else merged._replace(size=self.size)
 
 

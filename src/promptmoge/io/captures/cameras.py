@@ -87,7 +87,7 @@ def with_cameras(capture: Capture, path: Source) -> Capture:
         if up is not None and not 0 < np.linalg.norm(up) < np.inf:
             raise InputError("up must be three finite numbers, not all zero")
         entries = _entries_for(capture.records, fields.sections(content, "frames"))
-        shared = {key: content[key] for key in ("intrinsics", "width", "height") if key in content}
+        shared: fields.Entries = {key: content[key] for key in ("intrinsics", "width", "height") if key in content}
         records = [
             _with_entry(record, {**shared, **(entry or {})})
             for record, entry in zip(capture.records, entries, strict=True)

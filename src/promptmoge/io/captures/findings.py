@@ -13,7 +13,8 @@ from promptmoge.types.exceptions import InputError
 
 _SENSOR_RANGE = 5.0  # metres; ARKit gives no confidence to anything farther
 _NAMED = 6  # examples in one message
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def frames(count: int) -> str:
@@ -38,9 +39,9 @@ def unread_files(names: list[str]) -> list[str]:
 def name_unposed(capture: Capture, why: str) -> Capture:
     """Lists in `dropped` the frames that have no pose while others have. They stay in the capture, for their depth."""
     names = {record.name for record in capture.records}
-    unposed = [record.name for record in capture.records if record.pose is None]
+    unposed = [record.name for record in capture.photo_records if record.pose is None]
     dropped = {name: reason for name, reason in capture.dropped.items() if name not in names}
-    if len(unposed) < len(names):
+    if len(unposed) < len(capture):
         return replace(capture, dropped=dropped | dict.fromkeys(unposed, why), no_poses="")
     return replace(capture, dropped=dropped)
 

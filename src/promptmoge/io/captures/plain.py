@@ -78,8 +78,9 @@ def read_layout(root: Folder, paired: Pairing, layout: Layout, depth_unit: float
         return findings.capture(layout.app, [])
 
     side_files = SideFiles(root, frames, findings)
-    own, shared = side_files.per_frame(names.__getitem__), side_files.shared()
-    stated = {key: camera.over(shared[key]) for key in names if (camera := own.get(key, Camera())) is not None}
+    own, damaged = side_files.per_frame(names.__getitem__)
+    shared = side_files.shared()
+    stated = {key: own[key].over(shared[key]) for key in names if key not in damaged}
     frames = [frame for frame in frames if frame.key in stated]
     records = [_record(names[f.key], f, stated[f.key].over(layout.camera), depth_unit) for f in frames]
 

@@ -39,7 +39,7 @@ def is_tum(folder: Folder) -> bool:
 
 def _listed(folder: Folder, listing: File) -> pairing.Stream:
     """The files that lines of `time path` name, by time."""
-    stream = {}
+    stream: pairing.Stream = {}
     for line, cells in read_rows(listing, "list of frames"):
         if len(cells) < 2:
             raise InputError(f"{listing}, line {line}: needs a time and a file's path")

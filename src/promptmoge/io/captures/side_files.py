@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby, islice
 
 import numpy as np
@@ -30,6 +31,7 @@ _INTRINSICS_FILES = ("intrinsics.txt", "intrinsics.csv", "camera_matrix.csv", "m
 
 _CAMERA_WORDS = pairing.MATRIX_WORDS | {"cam", "cams", "camera", "cameras", "transforms", "meta"}
 _CAMERA_PART = re.compile("camera|intrinsic|extrinsic|traj|groundtruth")  # as in KeyFrameTrajectory.txt
+_POSE_PART = re.compile("pose|traj|odometry|groundtruth|extrinsic")
 _READABLE = (".txt", ".csv", ".tsv", ".json", ".log", ".npy", ".traj", ".tum", ".freiburg")
 _ONLY_NAMED = (".yaml", ".yml", ".xml", ".npz", ".bin", ".mat", ".pkl", ".ini", ".toml", ".cfg", ".pincam")
 _MAX_SHARED_FILES = 16  # tried in one folder; more are a stream of something else
@@ -70,14 +72,25 @@ def _fitted(camera: Camera, file: File, frame: FrameFiles) -> Camera | None:
     return None
 
 
+def _adds(camera: Camera, known: Camera) -> bool:
+    return any(new is not None and old is None for new, old in zip(camera, known, strict=True))
+
+
+def _has_poses(capture: Capture) -> bool:
+    return any(record.pose is not None for record in capture.records)
+
+
 class SideFiles:
+    """Ask `per_frame`, `shared` and `with_poses` in this order: each passes over the files that were read before."""
+
     def __init__(self, root: Folder, frames: list[FrameFiles], findings: Findings) -> None:
         self._root, self._frames, self._findings = root, frames, findings
         pictures = {file for frame in frames for file in (frame.depth, frame.confidence, frame.truth)}
         files = [file for folder in root.walk() for _, file in sorted(folder.files.items()) if file not in pictures]
         self._named = {file for file in files if is_camera_file(file) or self._in_camera_folder(file)}
         self._unread = dict.fromkeys(file for file in files if file in self._named or self._is_small_text(file))
-        self._failures: list[str] = []
+        self._own_pose_files: list[File] = []  # single frames', which a standard file overrules
+        self._failures: list[str] = []  # why files that are named for poses gave none
 
     def _in_camera_folder(self, file: File) -> bool:
         folder = file.container
@@ -103,21 +116,37 @@ class SideFiles:
                 streams[(*pattern, "/", path_words[-1])].setdefault(key, file)
         return [stream for pattern, stream in sorted(streams.items()) if "depth" not in pattern]
 
-    def per_frame(self, name: Callable[[Key], str]) -> dict[Key, Camera | None]:
-        """What frames' own files say. None for a frame whose file is damaged."""
-        cameras: dict[Key, Camera | None] = {}
-        frame_keys = {_without_camera_words(frame.key): frame.key for frame in self._frames}
+    def _is_camera_stream(self, files: pairing.Stream, frames: dict[Key, FrameFiles]) -> bool:
+        """Poses may be for a few frames only. Intrinsics must be for most, or `cam0.txt` would be frame 0's."""
+        named = self._named.issuperset(files.values())
+        for key, file in islice(files.items(), None if named else _PROBED):
+            camera = _read_or_empty(file)
+            if camera.pose is not None:
+                return True
+            if not camera.is_empty and (named or _fitted(camera, file, frames[key])):
+                return 2 * len(files) > sum(frame.photo is not None for frame in self._frames)
+        return False
+
+    def per_frame(self, name: Callable[[Key], str]) -> tuple[dict[Key, Camera], set[Key]]:
+        """What frames' own files say, and the frames whose file is damaged."""
+        frames = {frame.key: frame for frame in self._frames}
+        frame_keys = {_without_camera_words(key): key for key in frames}
+        cameras, damaged = dict.fromkeys(frames, Camera()), set[Key]()
         for stream in self._streams():
             files = {frame_keys[key]: file for key, file in pairing.partners(frame_keys, stream).items()}
-            named = self._named.issuperset(files.values())
-            if all(_read_or_empty(file).is_empty for file in islice(files.values(), None if named else _PROBED)):
+            if not self._is_camera_stream(files, frames):
                 continue
             stated = self._findings.read_each(files, read_camera, name)
-            merged = {key: (cameras.get(key) or Camera()).over(camera) for key, camera in stated.items()}
-            if any(_adds(camera, cameras.get(key)) for key, camera in stated.items()):
-                self.mark_read(stream.values())
-            cameras |= {key: merged.get(key) for key in files if cameras.get(key, Camera()) is not None}
-        return cameras
+            damaged |= files.keys() - stated.keys()
+            has_poses = any(camera.pose is not None for camera in cameras.values())
+            for key, camera in stated.items():
+                # A second set of poses may lie in another world, so it does not even fill gaps.
+                camera = camera._replace(pose=None) if has_poses else camera
+                if _adds(camera, cameras[key]):
+                    cameras[key] = cameras[key].over(camera)
+                    self._own_pose_files += [] if camera.pose is None else [files[key]]
+                    self.mark_read(stream.values() if files[key] in self._unread else ())
+        return cameras, damaged
 
     def _in(self, folder: Folder) -> list[File]:
         """The unread files here, and in subfolders such as `intrinsic/`."""
@@ -130,6 +159,7 @@ class SideFiles:
         return found
 
     def _intrinsics_rank(self, file: File) -> int:
+        """The colour camera's first, then any camera's, then files of other names, and the depth camera's last."""
         own_words = words(file.stem)
         if "depth" in own_words or "ir" in own_words:
             return 3
@@ -150,7 +180,8 @@ class SideFiles:
             self._named.update(fitting)
             if len({np.asarray(camera.intrinsics).tobytes() for camera in fitting.values()}) > 1:
                 break  # such as a left and a right camera; choosing would be a guess
-            for file, camera in fitting.items():
+            if fitting:
+                file, camera = next(iter(fitting.items()))
                 self.mark_read(fitting)
                 self._findings.notes.append(f"intrinsics from {file.name}")
                 return stated.over(camera)
@@ -174,9 +205,21 @@ class SideFiles:
         """The capture with the poses of a camera list or trajectory, if one lies in or above the frames' folders."""
         home = common_ancestor(frame.home for frame in self._frames)
         folders = [home, *home.ancestors(self._root)]
-        for file in filter(None, (folder.file(*POSE_FILES) for folder in folders)):
+        for file in (folder.file(name) for folder in folders for name in POSE_FILES):
+            if file is None or file not in self._unread:
+                continue
             self.mark_read([file])
-            return with_poses(capture, file)
+            reposed = with_poses(capture, file)
+            if _has_poses(reposed):
+                self._unread |= dict.fromkeys(self._own_pose_files)
+                self._named.update(self._own_pose_files)
+                return reposed
+            # A camera list may hold intrinsics alone.
+            pairs = zip(reposed.records, capture.records, strict=True)
+            capture = replace(capture, records=[replace(new, pose=old.pose) for new, old in pairs])
+        return self._with_poses_of_any_name(capture, folders)
+
+    def _with_poses_of_any_name(self, capture: Capture, folders: list[Folder]) -> Capture:
         posed = {}
         for file in (file for folder in folders for file in self._in(folder)):
             # A list names its frames, but a table of numbers may be anything unless its name says so.
@@ -184,14 +227,15 @@ class SideFiles:
                 try:
                     posed[file] = with_poses(capture, file)
                 except InputError as error:
-                    self._failures += [without_folder(error, file)] if file in self._named else []
+                    self._failures += [without_folder(error, file)] if _POSE_PART.search(file.name.lower()) else []
             else:
                 with suppress(InputError):
                     read_trajectory(file)
                     self._named.add(file)
         self._named.update(posed)
-        if len(posed) != 1 or any(record.pose is not None for record in capture.records):
-            self._failures[:0] = ["several files hold poses, so choose one"] if len(posed) > 1 else []
+        if len(posed) > 1:
+            self._failures.insert(0, "several files hold poses, so one must be chosen")
+        if len(posed) != 1 or _has_poses(capture):
             return capture
         ((file, capture),) = posed.items()
         self.mark_read([file])
@@ -204,7 +248,3 @@ class SideFiles:
 
     def unread(self) -> list[File]:
         return [file for file in self._unread if file in self._named]
-
-
-def _adds(camera: Camera, known: Camera | None) -> bool:
-    return any(new is not None and old is None for new, old in zip(camera, known or Camera(), strict=True))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path
@@ -15,6 +16,7 @@ from promptmoge.types.exceptions import InputError
 from promptmoge.types.source import Source
 
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #VALUE!
+_NUMBER = re.compile(r"[-+−]?([\d.]+(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _UNIT_QUATERNION = 0.01  # how far its norm may be from 1 after rounding
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
@@ -28,8 +30,9 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def read_rows(path: Source, what: str, header_word: str | None = None) -> list[Row]:
     """Every line that is not empty or a comment. A comment that holds `header_word` is kept, as a header."""
     with reading(path, what) as file:
+        content = unicodedata.normalize("NFKC", read_all(file).decode("utf-8-sig"))
         lines, headers = [], []
-        for number, line in enumerate(read_all(file).decode("utf-8-sig").splitlines(), 1):
+        for number, line in enumerate(content.splitlines(), 1):
             if not _COMMENT.match(line):
                 lines += [(number, line)] if line.strip(' \t,;|"') else []
             elif header_word and header_word in (names := re.findall(r"\w+", line.lower())):
@@ -68,14 +71,15 @@ def to_number(path: Source, line: int, cell: str) -> float:
         raise InputError(f"{path}, line {line}: {cell!r} is not a number") from None
 
 
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+−]?([\d.]+(e[-+]?\d+)?|nan|inf(inity)?)", cell, re.IGNORECASE))
+def is_heading(row: Row) -> bool:
+    """A title or a header, as opposed to a row of numbers, even one with a bad cell."""
+    cells = [cell for cell in row[1] if cell]
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) <= len(cells)
 
 
 def to_matrix(path: Source, what: str, rows: list[Row], columns: int | None = None) -> np.ndarray:
     """[N, columns], by default as many as the first row has. Titles and headers above the numbers are passed over."""
-    filled = [(line, [cell for cell in cells if cell]) for line, cells in rows]
-    filled = list(dropwhile(lambda row: not any(map(_is_number, row[1][:1])), filled))
+    filled = [(line, [cell for cell in cells if cell]) for line, cells in dropwhile(is_heading, rows)]
     if not filled:
         raise InputError(f"{path}: the {what} has no rows of numbers")
     columns = columns or len(filled[0][1])

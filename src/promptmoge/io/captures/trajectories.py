@@ -1,6 +1,7 @@
 """Trajectories from other tools, in the field's text formats, and how their poses are matched to frames."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from promptmoge.geometry.poses import pose_at
 from promptmoge.io.captures.camera_files import read_camera, read_numbers
-from promptmoge.io.captures.text import quaternion_pose, read_columns, read_rows, to_matrix
+from promptmoge.io.captures.text import is_heading, quaternion_pose, read_columns, read_rows, to_matrix
 from promptmoge.types.capture import Record
 from promptmoge.types.checks import as_pose
 from promptmoge.types.exceptions import InputError
@@ -17,6 +18,7 @@ from promptmoge.types.source import Source
 _POSITION_COLUMNS = (("x", "y", "z"), ("tx", "ty", "tz"), ("px", "py", "pz"))
 _ROTATION_COLUMNS = ("qx", "qy", "qz", "qw")
 _STAMP_COLUMNS = ("timestamp", "time", "t", "frame", "index", "id")
+_HEADER_AXES = 5  # a heading with this many names that end in an axis is the header
 _LOG_LINES = 5  # Redwood's and Open3D's .log: three whole numbers, then the four rows of a matrix
 _SUBSECOND_DIGITS = {13: 1e3, 16: 1e6, 19: 1e9}  # ticks in a second, of a Unix time with this many digits
 Poses = list[np.ndarray | None]  # None where tracking was lost
@@ -39,16 +41,24 @@ def _from_table(table: np.ndarray) -> Trajectory | None:
 
 def _from_text(path: Source) -> Trajectory | None:
     rows = read_rows(path, "trajectory", header_word="qw")
-    for _, cells in rows:
+    axes = "xyzxyzw"  # the last letters of the columns' names, as in TUM's format unless a header says otherwise
+    for _, cells in takewhile(is_heading, rows):
         names = {cell.lower() for cell in cells}
         position = next((columns for columns in _POSITION_COLUMNS if names.issuperset(columns)), None)
+        endings = "".join(cell[-1:].lower() for cell in cells)[-7:]
+        axes = endings if len(re.findall("[xyzw]", endings)) >= _HEADER_AXES else axes
         if position and names.issuperset(_ROTATION_COLUMNS):
             table = read_columns(path, "trajectory", (*position, *_ROTATION_COLUMNS), _STAMP_COLUMNS, rows)
             stamp = [name for name in _STAMP_COLUMNS if name in table][:1]
             return _from_table(np.stack([table[name] for name in (*stamp, *position, *_ROTATION_COLUMNS)], 1))
     if str(path).lower().endswith(".log"):
         rows = [row for number, row in enumerate(rows) if number % _LOG_LINES]
-    return _from_table(to_matrix(path, "trajectory", rows))
+    table = to_matrix(path, "trajectory", rows)
+    if table.shape[1] in (7, 8) and axes != "xyzxyzw":
+        if axes != "xyzwxyz":
+            raise InputError(f"{path}: the header must name the columns x, y, z, qx, qy, qz and qw")
+        table[:, -4:] = np.roll(table[:, -4:], -1, 1)
+    return _from_table(table)
 
 
 def _last_number(name: str) -> int | None:
@@ -102,7 +112,7 @@ def match_poses(trajectory: Trajectory, records: list[Record]) -> tuple[Poses, s
     stamps, poses = trajectory
     numbers = [_last_number(record.name) for record in records]
     times = [_seconds(record, number) for record, number in zip(records, numbers, strict=True)]
-    counted = stamps is None or bool((stamps == np.round(stamps)).all())  # as opposed to timed
+    counted = stamps is None or not (np.modf(stamps)[0] > 0).any()  # as opposed to timed
     options: dict[str, Poses] = {}
     if stamps is not None:
         options["time"] = _by_time(trajectory, times)
@@ -113,7 +123,9 @@ def match_poses(trajectory: Trajectory, records: list[Record]) -> tuple[Poses, s
             options["number"] = [by_number.get(number) for number in numbers]
     # Two clocks that do not overlap more likely belong to two recordings.
     if len(poses) == len(records) and (counted or all(time is None for time in times)):
-        options["order"] = poses if stamps is None else [poses[index] for index in stamps.argsort(kind="stable")]
+        options["order"] = poses
+        if stamps is not None and np.isfinite(stamps).all():
+            options["order"] = [poses[index] for index in stamps.argsort(kind="stable")]
     way = max(options, key=lambda name: _count(options[name]), default=None)
     if way is None or not _count(options[way]):
         if not counted and any(time is not None for time in times):
