@@ -1,13 +1,13 @@
 """`promptmoge train` and `promptmoge compress`."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import tyro
 
-from promptmoge.io.atomic import require_folder
 from promptmoge.training.recipes import Compression, Miniature, Paper, Proof, Recipe, Sensor
 from promptmoge.training.small_recipes import Errors, Small
 
@@ -16,6 +16,18 @@ if TYPE_CHECKING:
     from promptmoge.training.task import Task
 
 T = TypeVar("T", bound=Recipe)
+Command = TypeVar("Command", bound=type["_Run"])
+
+
+def _listing_first(*names: str) -> Callable[[Command], Command]:
+    """Orders a command's help. A dataclass would list what it inherits first, and so the rarest options."""
+
+    def reorder(command: Command) -> Command:
+        options = command.__dataclass_fields__
+        command.__dataclass_fields__ = {name: options[name] for name in names} | options
+        return command
+
+    return reorder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +38,12 @@ class _Run:
     """auto, cpu, cuda or mps."""
 
     def run(self) -> None:
+        from promptmoge.io.atomic import locked
         from promptmoge.training.distributed import DistributedContext
 
-        require_folder(self.out)
-        self.train(distributed := DistributedContext(self.device))
+        distributed = DistributedContext(self.device)
+        with locked(self.out) if distributed.is_main_process else nullcontext():
+            self.train(distributed)
         if distributed.is_main_process:
             print(f"Wrote the result to {self.out}")
 
@@ -42,13 +56,15 @@ class _Run:
         from promptmoge.training.trainer import claim, train
 
         claim(self.out)  # before the task reads or renders anything
-        train(task(recipe := _recipe(self, kind), distributed), recipe, self.out)
+        recipe = _recipe(self, kind)
+        train(task(recipe, distributed), recipe, self.out)
 
 
 def _recipe(command: "_Run", kind: type[T]) -> T:
     return kind(**{field.name: getattr(command, field.name) for field in fields(kind)})
 
 
+@_listing_first("out", "start_from", "textures", "steps", "batch_size", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainSmall(_Run, Small):
     """Train S on scenes that are rendered on the fly."""
@@ -59,6 +75,7 @@ class TrainSmall(_Run, Small):
         self.run_task(SmallTask, Small, distributed)
 
 
+@_listing_first("out", "start_from", "textures", "steps", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainErrors(_Run, Errors):
     """Give a trained S its two error heads, and calibrate them. Its depth does not change."""
@@ -69,6 +86,7 @@ class TrainErrors(_Run, Errors):
         self.run_task(ErrorsTask, Errors, distributed)
 
 
+@_listing_first("out", "data", "form", "steps", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainSensor(_Run, Sensor):
     """Learn to simulate a sensor, from pairs of its readings and the truth."""
@@ -79,6 +97,7 @@ class TrainSensor(_Run, Sensor):
         self.run_task(SensorTask, Sensor, distributed)
 
 
+@_listing_first("out", "model", "data", "steps", "refiner_steps", "batch_size", "device", "workers", "base")
 @dataclass(frozen=True, kw_only=True)
 class TrainPaper(_Run, Paper):
     """Make the report's model L from MoGe-3, or fine-tune L, A or B."""
@@ -90,9 +109,12 @@ class TrainPaper(_Run, Paper):
         train_paper(read_moge(self.model, self.base), _recipe(self, Paper), distributed, self.out)
 
 
+@_listing_first("out", "teacher_steps", "steps", "refiner_steps", "device")
 @dataclass(frozen=True, kw_only=True)
 class TrainMiniature(_Run, Miniature):
     """The report's recipe on a tiny model and rendered rooms, in a minute, with no download."""
+
+    model: tyro.conf.Suppress[str] = Miniature.model  # it starts from a teacher that it trains itself
 
     def train(self, distributed: "DistributedContext") -> None:
         from promptmoge.experiments.proof import train_miniature
@@ -100,9 +122,14 @@ class TrainMiniature(_Run, Miniature):
         train_miniature(_recipe(self, Miniature), distributed, self.out)
 
 
+@_listing_first(
+    "out", "teacher_steps", "steps", "refiner_steps", "ablation_steps", "compression_steps", "device", "workers"
+)
 @dataclass(frozen=True, kw_only=True)
 class TrainProof(_Run, Proof):
     """The report's recipe on facebook/dinov2-small, with ablations, compression and a table of results."""
+
+    model: tyro.conf.Suppress[str] = Proof.model
 
     def train(self, distributed: "DistributedContext") -> None:
         from promptmoge.experiments.proof import run_proof
@@ -110,6 +137,7 @@ class TrainProof(_Run, Proof):
         print(run_proof(_recipe(self, Proof), distributed, self.out))
 
 
+@_listing_first("model", "to", "out", "data", "steps", "device", "workers", "base")
 @dataclass(frozen=True, kw_only=True)
 class Compress(_Run, Compression):
     """Compress a prompted model into the report's A or B."""
@@ -121,9 +149,8 @@ class Compress(_Run, Compression):
         from promptmoge.compression.compress import compress
         from promptmoge.inference.loading import read_moge
 
-        ranges = compress(read_moge(self.model, self.base), _recipe(self, Compression), distributed, self.out)[
-            "rescaling"
-        ]
+        records = compress(read_moge(self.model, self.base), _recipe(self, Compression), distributed, self.out)
+        ranges = records["rescaling"]
         print("Activations: " + ", ".join(f"{name} {value:.4g}" for name, value in ranges.items()))
 
 

@@ -48,7 +48,7 @@ class Format:
 
 
 MODEL = Format(3, "small:MODEL_STEPS")  # model.safetensors: `kind`, `config` and `tensors`
-CHECKPOINT = Format(3, "small:CHECKPOINT_STEPS")  # checkpoint.pt: `recipe`, `step`, `history` and `states`
+CHECKPOINT = Format(3, "small:CHECKPOINT_STEPS")  # checkpoint.pt: `recipe`, `step`, `history`, `inputs` and `states`
 DEVICE_MANIFEST = Format(1)  # manifest.json, which the Swift package reads too
 CALIBRATION_TABLE = Format(1)
 RESULT = Format(1)  # result.json

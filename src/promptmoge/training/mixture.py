@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,9 +17,10 @@ from promptmoge.datasets.sample import DataSet, Entry, Sample
 from promptmoge.types.exceptions import InputError
 
 _HELD_OUT = 10  # one room in this many
+_SYNTHETIC_EVERY = 4  # samples
 _VIEWS = 8  # of each rendered room
 _FARTHEST_MEDIAN, _FARTHEST = 4.0, 8.0  # metres, of synthetic frames; a phone's sensor says little about larger spaces
-_TRIES = 30
+_TRIES = 30  # unusable frames in a row that end a run
 
 
 class Source(NamedTuple):
@@ -30,24 +31,36 @@ class Source(NamedTuple):
     grid: tuple[int, int]
 
 
+class Member(NamedTuple):
+    data: DataSet
+    entry: Entry
+
+    @property
+    def room(self) -> str:
+        return self.entry.room
+
+
 class Pool:
     """Frames weighted by one over the root of their video's length, so that long videos do not dominate."""
 
-    def __init__(self, frames: list[tuple[DataSet, Entry]]) -> None:
-        self.frames, lengths = frames, Counter((data.name, entry.video) for data, entry in frames)
-        self._ends = np.cumsum([lengths[data.name, entry.video] ** -0.5 for data, entry in frames])
+    def __init__(self, frames: list[Member]) -> None:
+        self.frames = frames
+        lengths = Counter((data.name, entry.video) for data, entry in frames)
+        self._cumulative_weights = np.cumsum([lengths[data.name, entry.video] ** -0.5 for data, entry in frames])
 
     def draw(self, rng: Generator) -> tuple[DataSet, Sample]:
         """A damaged or unsuitable frame is passed over, so that one cannot end a long run."""
         fault = f"their truth is empty, or synthetic with a median beyond {_FARTHEST_MEDIAN} m"
         for _ in range(_TRIES):
-            data, entry = self.frames[np.searchsorted(self._ends, rng.random() * self._ends[-1])]
+            number = np.searchsorted(self._cumulative_weights, rng.random() * self._cumulative_weights[-1])
+            data, entry = self.frames[number]
             try:
                 sample = entry.load()
             except InputError as error:
                 fault = str(error)
                 continue
-            known = sample.truth[::2, ::2][sample.truth[::2, ::2] > 0]
+            subsampled = sample.truth[::2, ::2]
+            known = subsampled[subsampled > 0]
             if len(known) and data.truth != "rendered":
                 return data, sample
             if len(known) and np.median(known) <= _FARTHEST_MEDIAN:
@@ -55,29 +68,59 @@ class Pool:
         raise InputError(f"{_TRIES} frames in a row could not be trained on: {fault}")
 
 
-def split_by_room(data: DataSet) -> tuple[list[Entry], list[Entry]]:
-    """Training and validation frames. A single room can only give its last frames."""
-    rooms = sorted({entry.room for entry in data.entries}, key=lambda room: zlib.crc32(room.encode()))
-    if len(rooms) == 1:
-        last = max(1, len(data.entries) // _HELD_OUT)
-        return data.entries[:-last] or data.entries, data.entries[-last:]
-    held_out = set(rooms[: max(1, len(rooms) // _HELD_OUT)])
-    return [e for e in data.entries if e.room not in held_out], [e for e in data.entries if e.room in held_out]
+def _held_out_rooms(sets: tuple[DataSet, ...]) -> set[str]:
+    """A tenth of the rooms of each kind of truth, by a hash of their names, so in any order of the sets.
+
+    A kind's only room, such as one's own scan beside a public data set, is trained on.
+    """
+    rooms = defaultdict[str, set[str]](set)
+    for data in sets:
+        rooms[data.truth].update(entry.room for entry in data.entries)
+    held_out: set[str] = set()
+    for names in rooms.values():
+        if len(names) > 1:
+            shuffled = sorted(names, key=lambda room: (zlib.crc32(room.encode()), room))
+            held_out.update(shuffled[: max(1, len(names) // _HELD_OUT)])
+    return held_out
+
+
+def split_by_room(*sets: DataSet) -> tuple[list[Member], list[Member]]:
+    """Training and validation frames, with no room in both. With no room to spare, each set gives its last frames."""
+    held_out = _held_out_rooms(sets)
+    training, validation = [], []
+    for data in sets:
+        frames = [Member(data, entry) for entry in data.entries]
+        if held_out:
+            training += [frame for frame in frames if frame.room not in held_out]
+            validation += [frame for frame in frames if frame.room in held_out]
+        else:
+            last = max(1, len(frames) // _HELD_OUT)
+            training += frames[:-last] or frames
+            validation += frames[-last:]
+    return training, validation
+
+
+def open_all(paths: tuple[Path, ...]) -> list[DataSet]:
+    return [data for path in paths for data in open_datasets(path, "training")]
+
+
+def _real_then_synthetic(frames: list[Member]) -> list[Pool]:
+    real = [frame for frame in frames if frame.data.truth != "rendered"]
+    synthetic = [frame for frame in frames if frame.data.truth == "rendered"]
+    return [Pool(kind) for kind in (real, synthetic) if kind]
 
 
 @lru_cache(2)
-def _open(source: Source, _process: int) -> list[list[Pool]]:
-    sets = [data for path in source.paths for data in open_datasets(path, "training")]
-    sets = sets or [rendered_rooms(source.seed, source.rooms, _VIEWS, source.size, source.grid)]
-    kinds = [[data for data in sets if (data.truth == "rendered") == synthetic] for synthetic in (False, True)]
-    return [
-        [Pool([(data, entry) for data in kind for entry in split_by_room(data)[part]]) for kind in kinds if kind]
-        for part in (0, 1)
-    ]
+def _pools(source: Source, _process: int) -> tuple[list[Pool], list[Pool]]:
+    sets = open_all(source.paths) or [rendered_rooms(source.seed, source.rooms, _VIEWS, source.size, source.grid)]
+    training, validation = split_by_room(*sets)
+    return _real_then_synthetic(training), _real_then_synthetic(validation)
 
 
 def pool_for(source: Source, held_out: bool, place: int) -> Pool:
     """The pool that a run's sample number `place` comes from."""
     # Each process opens the files itself: forked ones would share their position in a zip.
-    pools = _open(source, os.getpid())[held_out]
-    return pools[-1 if place % 4 == 3 else 0]
+    training, validation = _pools(source, os.getpid())
+    pools = validation if held_out else training
+    wants_synthetic = place % _SYNTHETIC_EVERY == _SYNTHETIC_EVERY - 1
+    return pools[-1] if wants_synthetic else pools[0]

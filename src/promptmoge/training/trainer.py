@@ -18,6 +18,7 @@ from tqdm import tqdm
 from promptmoge import migrations
 from promptmoge.extras import needs_extra
 from promptmoge.io.atomic import require_folder, staged
+from promptmoge.training.inputs import fingerprints
 from promptmoge.training.recipes import Recipe
 from promptmoge.training.task import Task
 from promptmoge.types.exceptions import InputError
@@ -38,7 +39,7 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
     return json.loads(json.dumps(values, default=lambda path: path.name))
 
 
-def _read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def _read_checkpoint(path: Path, settings: dict[str, Any], inputs: dict[str, str]) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, "cpu", weights_only=True)
     except Exception as error:  # torch.load has no error type of its own
@@ -49,6 +50,10 @@ def _read_checkpoint(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
     for name, value in checkpoint["recipe"].items():
         if name not in _FREE_TO_CHANGE and settings.get(name) != value:
             raise InputError(f"{path}: that run has {name} = {value}; repeat its options, or choose another folder")
+    for name, fingerprint in checkpoint.get("inputs", {}).items():  # versions 1 and 2 kept only the names
+        if inputs.get(name) != fingerprint:
+            option = "--" + name.replace("_", "-")
+            raise InputError(f"{path}: that run had other files as {option}; give those, or choose another folder")
     return checkpoint
 
 
@@ -71,8 +76,9 @@ class _Run:
         self.task, self.out = task, out
         self.skipped = 0
         self.record: Record = {"recipe": _settings(recipe), "step": 0, "history": []}
+        self.inputs = fingerprints(recipe)
         path = out / CHECKPOINT_FILE
-        checkpoint = _read_checkpoint(path, self.record["recipe"]) if path.exists() else None
+        checkpoint = _read_checkpoint(path, self.record["recipe"], self.inputs) if path.exists() else None
         states = task.resume(checkpoint["states"]) if checkpoint else []
         self.schedules = [LambdaLR(optimiser, task.rate_factor) for optimiser in task.optimisers]
         self.frozen = {name: p for name, p in task.model.named_parameters() if not p.requires_grad}
@@ -122,8 +128,9 @@ class _Run:
     def save(self) -> None:
         weights = {name: tensor for name, tensor in self.task.model.state_dict().items() if name not in self.frozen}
         states = [weights, *(part.state_dict() for part in self._stateful())]
+        checkpoint = migrations.CHECKPOINT.stamp({**self.record, "inputs": self.inputs, "states": states})
         with staged(self.out) as scratch:
-            torch.save(migrations.CHECKPOINT.stamp({**self.record, "states": states}), scratch / CHECKPOINT_FILE)
+            torch.save(checkpoint, scratch / CHECKPOINT_FILE)
         self.task.export(self.out, self.record)
 
 
