@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.geometry.edges import dilate
-from promptmoge.models.small import cues
+from promptmoge.models.small import stencils
 from promptmoge.models.small.blocks import Block, Conv
+from promptmoge.models.small.resampling import double
 
 _LEVELS = 4
 _EDGE_REACH = 2  # cells within which the other side of a depth edge is looked for
@@ -66,7 +67,7 @@ class SensorModel(nn.Module):
             x = down(skips[-1])
         x = self.encoders[-1](x)
         for skip, up, decoder in reversed(list(zip(skips, self.ups, self.decoders, strict=True))):
-            x = decoder(cues.double(up(x), skip) + skip)
+            x = decoder(double(up(x), skip) + skip)
         return self.out(x).float()
 
     def forward(self, start: Tensor, known: Tensor, photo: Tensor) -> Answer:
@@ -75,13 +76,13 @@ class SensorModel(nn.Module):
         to_farthest = dilate(log_depth, _EDGE_REACH) - log_depth
         to_nearest = log_depth + dilate(-log_depth, _EDGE_REACH)
         # Each feature is brought to about unit size.
-        differences = torch.tanh(5 * torch.cat([to_farthest, to_nearest, cues.slopes(log_depth)], 1))
+        differences = torch.tanh(5 * torch.cat([to_farthest, to_nearest, stencils.gradient(log_depth)], 1))
         log_span = (to_farthest + to_nearest + 0.005).log() / 2 + 1
         features = torch.cat([log_depth, known, differences, log_span, 4 * photo - 2], 1)  # [B, 10, h, w]
         confidence, shifts, blends, log_scales, outlier = self._unet(features).split([3, 2, 6, 4, 3], 1)
 
         # Most of the error at an edge is a flying pixel: a share of the way to the other side.
-        basis = torch.cat([to_farthest, to_nearest, cues.blur(log_depth) - log_depth], 1)  # [B, 3, h, w]
+        basis = torch.cat([to_farthest, to_nearest, stencils.blur(log_depth) - log_depth], 1)  # [B, 3, h, w]
         blended = (blends.unflatten(1, (2, 3)) * basis[:, None]).sum(2)  # [B, 2, h, w]
         core_shift, outlier_shift = (_SHIFT_GAIN * shifts + _BLEND_GAIN * blended).split(1, 1)
         initial_scales = log_scales.new_tensor([_CORE_SCALE] * 3 + [_OUTLIER_SCALE])[:, None, None]

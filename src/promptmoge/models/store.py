@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
 
 from promptmoge import migrations
 from promptmoge.io.atomic import staged
@@ -72,13 +71,4 @@ def read_record(folder: Path) -> Any:
 def read_kind(path: Path, kind: type[T]) -> T:
     if not isinstance(model := read_model(path), kind):
         raise InputError(f"{path}: holds a {type(model).__name__}, but a {kind.__name__} is needed here")
-    return model
-
-
-def small_from(tensors: dict[str, Tensor], widths: tuple[int, ...], sharpness: float) -> SmallModel:
-    """The S that these weights are for, of any version."""
-    heads = any(name.startswith("errors.") for name in tensors)
-    with torch.random.fork_rng(devices=[]):
-        model = SmallModel(SmallConfig(widths, len(tensors["outliner.review.first.bias"]), heads, sharpness))
-    model.load_state_dict(tensors)
     return model
