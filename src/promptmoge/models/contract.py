@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,8 @@ class Outputs(NamedTuple):
 
 class DepthModel(nn.Module, ABC):
     precision: Precision = "float32"
+    scale_free: ClassVar[bool] = False
+    """Whether its geometry comes from the photo and is then fitted to the sensor, so that it also runs with none."""
 
     @abstractmethod
     def for_inference(self, device: torch.device, precision: Precision, cuda_kernels: bool = False) -> Self:
