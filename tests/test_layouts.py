@@ -221,6 +221,7 @@ def test_a_spoiled_trajectory_never_shifts_rows_or_columns(tmp_path, content, ca
 def test_other_numbers_beside_each_frame_are_not_taken_for_cameras(tmp_path):
     pictures(tmp_path)
     each("boxes/{}.txt", lambda _: "0.1 0.2 0.5 0.6")(tmp_path)
+    save(tmp_path / "crop.txt", "10 10 50 20")
     assert open_capture(tmp_path)[0].intrinsics_source == "typical phone"
 
 

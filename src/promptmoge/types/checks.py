@@ -116,7 +116,8 @@ def check_confidence(confidence: Any, grid: tuple[int, ...]) -> np.ndarray:
     raise InputError("the confidence must hold only 0, 1 and 2, or only 0, 127 and 255")
 
 
-def _is_usual_camera(fx: float, fy: float, cx: float, cy: float, size: tuple[int, ...]) -> bool:
+def is_usual_camera(fx: float, fy: float, cx: float, cy: float, size: tuple[int, ...]) -> bool:
+    """Square pixels, and the principal point near the centre."""
     centred = abs(cx / size[1] - 0.5) <= _CENTRED and abs(cy / size[0] - 0.5) <= _CENTRED
     return centred and abs(fx - fy) <= _SQUARE_PIXELS * fx
 
@@ -128,7 +129,7 @@ def _mistake_in(fx: float, fy: float, cx: float, cy: float, size: tuple[int, ...
     if 0 < max(fx, fy) < _MAX_NORMALISED_FOCAL and 0 < cx < 1 and 0 < cy < 1:
         return f"they are normalised, as `infer` returns them, so multiply fx and cx by {width}, fy and cy by {height}"
     for order in permutations((fx, fy, cx, cy)) if abs(fx - fy) > _SQUARE_PIXELS * fx else ():
-        if _is_usual_camera(*order, size):
+        if is_usual_camera(*order, size):
             return "they are in another order, and as fx,fy,cx,cy would be " + ",".join(f"{v:g}" for v in order)
     # A centred camera has these at 1; one for a photo k times the size has both at k.
     factor_x, factor_y = 2 * cx / width, 2 * cy / height
@@ -136,7 +137,7 @@ def _mistake_in(fx: float, fy: float, cx: float, cy: float, size: tuple[int, ...
     resized = both_off_centre and abs(factor_x - factor_y) < _SAME_FACTOR * factor_x
     far_smaller = 0 <= factor_x < 0.52 and 0 <= factor_y < 0.52 and fx < 0.5 * max(height, width)
     far_larger = min(factor_x, factor_y) > 1.98
-    turned = both_off_centre and _is_usual_camera(fx, fx, cy, cx, size)
+    turned = both_off_centre and is_usual_camera(fx, fx, cy, cx, size)
     if resized or far_smaller or far_larger or turned:
         return f"their principal point is the centre of a photo of about {2 * cx:.0f}×{2 * cy:.0f}"
     return "their focal length is too short" if min(fx, fy) < _MIN_FOCAL * max(height, width) else None

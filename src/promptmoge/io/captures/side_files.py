@@ -22,7 +22,7 @@ from promptmoge.io.captures.trajectories import read_trajectory
 from promptmoge.io.maps import read_depth
 from promptmoge.io.photos import photo_size
 from promptmoge.types.capture import Capture
-from promptmoge.types.checks import check_intrinsics, same_aspect
+from promptmoge.types.checks import check_intrinsics, is_usual_camera, same_aspect
 from promptmoge.types.exceptions import InputError
 
 # Under these names, in order of precedence, a file must be readable. Under others it is used if it fits the frames.
@@ -59,16 +59,18 @@ def _read_or_empty(file: File) -> Camera:
         return Camera()
 
 
-def _fitted(camera: Camera, file: File, frame: FrameFiles) -> Camera | None:
-    """The camera, if its intrinsics suit this frame. Those of the depth camera are on the depth's grid."""
+def _fitted(camera: Camera, file: File, frame: FrameFiles, *, named: bool) -> Camera | None:
+    """The camera, if its intrinsics suit this frame. Those of the depth camera are on the depth's grid.
+    Unless the file is `named` for a camera, only a usual one counts, since four numbers may be anything."""
     if camera.intrinsics is None or frame.photo is None:
         return None
     with suppress(InputError):
         if camera.size is None and "depth" in words(file.stem):
             camera = camera._replace(size=read_depth(frame.depth).shape)
         size = photo_size(frame.photo)
-        check_intrinsics(camera.intrinsics, camera.size or size)
-        return camera if same_aspect(camera.size or size, size) else None
+        (fx, _, cx), (_, fy, cy), _ = check_intrinsics(camera.intrinsics, camera.size or size)
+        believable = named or is_usual_camera(fx, fy, cx, cy, camera.size or size)
+        return camera if believable and same_aspect(camera.size or size, size) else None
     return None
 
 
@@ -101,15 +103,16 @@ class SideFiles:
     def _is_small_text(file: File) -> bool:
         return file.name.lower().endswith(_READABLE) and file.size <= _MAX_UNNAMED_BYTES
 
-    def mark_read(self, files: Iterable[File]) -> None:
+    def _mark_read(self, files: Iterable[File]) -> None:
         for file in files:
             self._unread.pop(file, None)
 
     def _streams(self) -> list[pairing.Stream]:
-        """The files, grouped by the pattern of their paths, and keyed as frames are."""
+        """The files, grouped by the pattern of their paths and keyed as frames are, without the depth camera's."""
         streams: dict[tuple[str, ...], pairing.Stream] = defaultdict(dict)
         for file in self._unread:
-            path_words = words(f"{file.container.path.name} {file.name}")
+            folder_name = file.container.path.name if self._in_camera_folder(file) else ""
+            path_words = words(f"{folder_name} {file.name}")
             pattern = tuple(word for word in path_words if word in _CAMERA_WORDS | {"depth", "gt"})
             key = _without_camera_words(pairing.key_of(file, self._root))
             if file.name.lower().endswith(_READABLE) and file.name.lower() not in POSE_FILES:
@@ -123,7 +126,7 @@ class SideFiles:
             camera = _read_or_empty(file)
             if camera.pose is not None:
                 return True
-            if not camera.is_empty and (named or _fitted(camera, file, frames[key])):
+            if not camera.is_empty and (named or _fitted(camera, file, frames[key], named=False)):
                 return 2 * len(files) > sum(frame.photo is not None for frame in self._frames)
         return False
 
@@ -145,7 +148,7 @@ class SideFiles:
                 if _adds(camera, cameras[key]):
                     cameras[key] = cameras[key].over(camera)
                     self._own_pose_files += [] if camera.pose is None else [files[key]]
-                    self.mark_read(stream.values() if files[key] in self._unread else ())
+                    self._mark_read(stream.values() if files[key] in self._unread else ())
         return cameras, damaged
 
     def _in(self, folder: Folder) -> list[File]:
@@ -172,17 +175,18 @@ class SideFiles:
         for file in filter(None, map(folder.file, _INTRINSICS_FILES)):
             if stated.intrinsics is None and file in self._unread:
                 stated = stated.over(read_camera(file))
-                self.mark_read([file])
+                self._mark_read([file])
         if stated.intrinsics is not None:
             return stated
         for _, files in groupby(sorted(self._in(folder), key=self._intrinsics_rank), self._intrinsics_rank):
-            fitting = {file: fit for file in files if (fit := _fitted(_read_or_empty(file), file, frame))}
+            fits = {file: _fitted(_read_or_empty(file), file, frame, named=file in self._named) for file in files}
+            fitting = {file: camera for file, camera in fits.items() if camera is not None}
             self._named.update(fitting)
             if len({np.asarray(camera.intrinsics).tobytes() for camera in fitting.values()}) > 1:
                 break  # such as a left and a right camera; choosing would be a guess
             if fitting:
                 file, camera = next(iter(fitting.items()))
-                self.mark_read(fitting)
+                self._mark_read(fitting)
                 self._findings.notes.append(f"intrinsics from {file.name}")
                 return stated.over(camera)
         return stated
@@ -208,7 +212,7 @@ class SideFiles:
         for file in (folder.file(name) for folder in folders for name in POSE_FILES):
             if file is None or file not in self._unread:
                 continue
-            self.mark_read([file])
+            self._mark_read([file])
             reposed = with_poses(capture, file)
             if _has_poses(reposed):
                 self._unread |= dict.fromkeys(self._own_pose_files)
@@ -238,7 +242,7 @@ class SideFiles:
         if len(posed) != 1 or _has_poses(capture):
             return capture
         ((file, capture),) = posed.items()
-        self.mark_read([file])
+        self._mark_read([file])
         capture.notes.append(f"poses from {file.name}")
         return capture
 

@@ -48,9 +48,9 @@ def _from_text(path: Source) -> Trajectory | None:
         endings = "".join(cell[-1:].lower() for cell in cells)[-7:]
         axes = endings if len(re.findall("[xyzw]", endings)) >= _HEADER_AXES else axes
         if position and names.issuperset(_ROTATION_COLUMNS):
-            table = read_columns(path, "trajectory", (*position, *_ROTATION_COLUMNS), _STAMP_COLUMNS, rows)
-            stamp = [name for name in _STAMP_COLUMNS if name in table][:1]
-            return _from_table(np.stack([table[name] for name in (*stamp, *position, *_ROTATION_COLUMNS)], 1))
+            named = read_columns(path, "trajectory", (*position, *_ROTATION_COLUMNS), _STAMP_COLUMNS, rows)
+            stamp = [name for name in _STAMP_COLUMNS if name in named][:1]
+            return _from_table(np.stack([named[name] for name in (*stamp, *position, *_ROTATION_COLUMNS)], 1))
     if str(path).lower().endswith(".log"):
         rows = [row for number, row in enumerate(rows) if number % _LOG_LINES]
     table = to_matrix(path, "trajectory", rows)
