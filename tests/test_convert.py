@@ -2,18 +2,24 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
+import coremltools
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 from scans import run
 
-from promptmoge import InputError, infer, load_model, open_capture
+from promptmoge import InputError, infer, load_model, nearest_fill, open_capture
 from promptmoge.cli.main import main
 from promptmoge.device import coreml
 from promptmoge.device.interpreter import Interpreter
+from promptmoge.device.reference import reference_frame
+from promptmoge.device.self_test import SelfTest
+from promptmoge.device.small_graph import expected_of
 from promptmoge.device.split import Stage
 
 WEB = Path(os.environ.get("ONNXRUNTIME_WEB", Path(__file__).parents[1] / "node_modules/onnxruntime-web")) / "dist"
@@ -81,29 +87,56 @@ def test_s_is_one_package_of_under_40_gflops(tmp_path, capsys):
         run(capsys, "convert", "--format", "onnx", "--out", tmp_path)
 
 
+@pytest.fixture(scope="module")
+def self_test():
+    predict = partial(expected_of, load_model(precision="float32"))
+    return predict, SelfTest.of(predict, reference_frame((192, 256), (48, 64)))
+
+
+@pytest.mark.parametrize("fault", ["black", "upside down", "swapped colours", "mirrored", "grey", "no network"])
+def test_the_self_test_of_s_fails_for_each_likely_fault(self_test, fault):
+    predict, test = self_test
+    image, depth, confidence = test.frame
+    photos = {
+        "black": 0 * image,
+        "upside down": image[::-1],
+        "swapped colours": image[..., ::-1],
+        "mirrored": image[:, ::-1],
+        "grey": image[..., [1, 1, 1]],
+    }
+    if fault in photos:
+        result = predict(test.frame._replace(image=photos[fault].copy()))
+    else:
+        result = cv2.resize(nearest_fill(depth, confidence)[0], (256, 192), interpolation=cv2.INTER_CUBIC)
+    assert len(test.probes) == 4 and test.require(test.expected.astype(np.float16), 0.004, "rounded") < 0.001
+    with pytest.raises(InputError, match="would show"):  # with no limit on the whole map, so by a probe alone
+        test.require(result, 1, fault)
+
+
 def test_a_is_split_between_the_processors(standins, tmp_path, capsys):
-    options = [
-        "convert",
-        "--format",
-        "coreml",
-        "--base",
-        standins,
-        "--tokens",
-        48,
-        "--sensor",
-        48,
-        64,
-        "--out",
-        tmp_path / "out",
-    ]
+    options = [*"convert --format coreml --tokens 48 --sensor 48 64".split(), "--base", standins]  # noqa: SIM905
+    options += ["--out", tmp_path / "out"]
     with pytest.raises(SystemExit, match="int8 refiner"):
         run(capsys, *options, "--model", standins / "promptmoge_l.pt")
+    with pytest.raises(SystemExit, match="only S converts"):
+        run(capsys, *options, "--model", standins / "promptmoge_a.pt", "--format", "onnx")
     assert not list(tmp_path.iterdir())
-    run(capsys, *options, "--model", standins / "promptmoge_a.pt")
+    print(run(capsys, *options, "--model", standins / "promptmoge_a.pt"))
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     on_gpu = {stage["name"].rstrip("0123456789") for stage in manifest["stages"] if stage["processor"] == "gpu"}
     assert on_gpu == {"stem", "attention"} and 0 < manifest["checked"]["difference"] < 0.002
     assert all((tmp_path / f"out/metal/{dispatch['kernel']}.metal").exists() for dispatch in manifest["gpu"]["refine"])
+    assert 0 < manifest["checked"]["int8_cost"] < 0.005 and manifest["self_test"]["probes"]
+
+    def operations(stage):
+        package = coremltools.models.MLModel(str(tmp_path / f"out/{stage}.mlpackage"), skip_model_load=True)
+        (block,) = package.get_spec().mlProgram.functions["main"].block_specializations.values()
+        return {operation.type for operation in block.operations}
+
+    assert "pixel_unshuffle" in operations("embedding")
+    for stage in manifest["stages"]:
+        in_int8 = "constexpr_blockwise_shift_scale" in operations(stage["name"])
+        assert in_int8 == (stage["processor"] == "neural_engine"), stage["name"]
 
 
 class Layer(torch.nn.Module):

@@ -6,6 +6,8 @@ from typing import Literal
 
 from promptmoge.types.exceptions import InputError
 
+_SENSOR_SIDES, _MAX_PHOTO_SIDE, _TOKENS = (16, 640), 4096, (4, 3600)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Convert:
@@ -17,29 +19,40 @@ class Convert:
     """The folder to write to."""
     model: str = "S"
     """S, A, B, a checkpoint, or a model folder."""
-    base: str | None = None
-    """MoGe-3's model.pt, for A and B; by default from the Hugging Face hub."""
     photo: tuple[int, int] = (1440, 1920)
-    """Height and width of the photo, and of S's result."""
+    """Height and width of the photo, and of S's result. Core ML takes the nearest multiple of 4 × the grid."""
     sensor: tuple[int, int] = (192, 256)
     """Height and width of the sensor's grid."""
     tokens: int = 1200
     """The encoder's resolution, for A and B."""
+    int8_weights: bool = True
+    """Store the weights of A's and B's Neural Engine stages in 8 bits, as the report does. The cost is measured."""
+    base: str | None = None
+    """MoGe-3's model.pt, for A and B; by default from the Hugging Face hub."""
+
+    def _check(self) -> None:
+        shortest, longest = _SENSOR_SIDES
+        if not all(shortest <= side <= longest for side in self.sensor):
+            raise InputError(f"--sensor must have sides from {shortest} to {longest}")
+        if not max(self.sensor) <= max(self.photo) <= _MAX_PHOTO_SIDE:
+            raise InputError(f"--photo must be no smaller than --sensor, with sides up to {_MAX_PHOTO_SIDE}")
+        if not _TOKENS[0] <= self.tokens <= _TOKENS[1]:
+            raise InputError(f"--tokens must be from {_TOKENS[0]} to {_TOKENS[1]}")
 
     def run(self) -> None:
-        if not (16 <= min(self.sensor) <= max(self.sensor) <= min(640, max(self.photo)) and max(self.photo) <= 4096):
-            raise InputError(
-                "--sensor must have sides from 16 to 640, and --photo be no smaller, with sides up to 4096"
-            )
-        if not 4 <= self.tokens <= 3600:
-            raise InputError("--tokens must be from 4 to 3600")
+        self._check()
 
-        from promptmoge.device.convert import convert
+        from promptmoge.device.convert import Settings, convert
         from promptmoge.inference.loading import read_plain
 
-        model = read_plain(self.model, self.base)
-        checked = convert(model, self.format, self.out, self.photo, self.sensor, self.tokens)["checked"]
+        settings = Settings(self.photo, self.sensor, self.tokens, self.int8_weights)
+        checked = convert(read_plain(self.model, self.base), self.format, self.out, settings)["checked"]
         print(f"Depth differs from PyTorch's by {checked['difference']:.4%} (median) on the self-test's frame")
+        if "int8_cost" in checked:
+            print(f"Before that, the int8 weights moved PyTorch's own depth by {checked['int8_cost']:.4%} (median)")
         if "peak" in checked:
-            print(f"The packages take {checked['gflops']:.1f} GFLOPs, and their largest value is {checked['peak']:.0f}")
+            print(
+                f"The packages take {checked['operations']:,} operations and {checked['gflops']:.1f} GFLOPs, "
+                f"and their largest value is {checked['peak']:.0f}"
+            )
         print(f"Wrote the export to {self.out}")

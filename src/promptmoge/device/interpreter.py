@@ -21,13 +21,15 @@ from torch import Tensor
 from promptmoge.models.moge.private_ops import linear
 from promptmoge.types.exceptions import InputError
 
-_MAX_AXES = 5
+_MAX_AXES = 5  # Core ML's limit
 
 
 def _padding(pad: Tensor, pad_type: str) -> list[int]:
     if pad_type not in ("valid", "custom"):
         raise InputError(f"the interpreter does not know the padding {pad_type!r}")
-    return pad.view(-1, 2).flip(0).flatten().tolist() if pad_type == "custom" else [0] * len(pad)
+    if pad_type == "valid":
+        return [0] * len(pad)
+    return pad.view(-1, 2).flip(0).flatten().tolist()  # PyTorch lists the last axis first
 
 
 def _conv(
@@ -40,15 +42,15 @@ def _conv(
     groups: Tensor,
     bias: Tensor | None = None,
 ) -> Tensor:
-    return F.conv2d(
-        F.pad(x, _padding(pad, pad_type)), weight, bias, strides.tolist(), 0, dilations.tolist(), int(groups)
-    )
+    padded = F.pad(x, _padding(pad, pad_type))
+    return F.conv2d(padded, weight, bias, strides.tolist(), 0, dilations.tolist(), int(groups))
 
 
 def _conv_transpose(
     x: Tensor, weight: Tensor, strides: Tensor, pad_type: str, pad: Tensor, bias: Tensor | None = None, **_: Tensor
 ) -> Tensor:
-    return F.pad(F.conv_transpose2d(x, weight, bias, strides.tolist()), [-side for side in _padding(pad, pad_type)])
+    enlarged = F.conv_transpose2d(x, weight, bias, strides.tolist())
+    return F.pad(enlarged, [-side for side in _padding(pad, pad_type)])  # here padding crops
 
 
 def _avg_pool(
@@ -81,14 +83,18 @@ def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, gamma: Tensor, beta: 
 
 
 def _slice(x: Tensor, begin: Tensor, end: Tensor, **options: Tensor) -> Tensor:
-    names = ("stride", "begin_mask", "end_mask", "squeeze_mask")
-    columns = zip(begin.tolist(), end.tolist(), *(options.get(n, 0 * begin).tolist() for n in names), strict=True)
-    return x[
-        tuple(
-            a if squeeze else slice(None if no_a else a, None if no_b else b, step or 1)
-            for a, b, step, no_a, no_b, squeeze in columns
-        )
-    ]
+    def option(name: str, axis: int) -> int:
+        return int(options[name][axis]) if name in options else 0
+
+    index: list[int | slice] = []
+    for axis, (first, last) in enumerate(zip(begin.tolist(), end.tolist(), strict=True)):
+        if option("squeeze_mask", axis):
+            index.append(first)
+        else:
+            start = None if option("begin_mask", axis) else first
+            stop = None if option("end_mask", axis) else last
+            index.append(slice(start, stop, option("stride", axis) or 1))
+    return x[tuple(index)]
 
 
 def _pad(x: Tensor, pad: Tensor, mode: str, constant_val: Tensor) -> Tensor:
@@ -97,10 +103,7 @@ def _pad(x: Tensor, pad: Tensor, mode: str, constant_val: Tensor) -> Tensor:
 
 
 def _enlarged(x: Tensor, scale_factor_height: Tensor, scale_factor_width: Tensor) -> list[int]:
-    return [
-        int(side * float(factor))
-        for side, factor in zip(x.shape[-2:], (scale_factor_height, scale_factor_width), strict=True)
-    ]
+    return [int(x.shape[-2] * float(scale_factor_height)), int(x.shape[-1] * float(scale_factor_width))]
 
 
 def _bilinear(x: Tensor, align_corners: Tensor, half_pixel_centers: Tensor | None = None, **factors: Tensor) -> Tensor:
@@ -120,19 +123,14 @@ def _unary(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda x, epsilon=0: function(x + epsilon)
 
 
-_BINARY = {
-    **{
-        name: getattr(torch, name)
-        for name in ("add", "sub", "mul", "maximum", "minimum", "logical_and", "greater", "less")
-    },
-    **{"real_div": operator.truediv, "greater_equal": operator.ge, "less_equal": operator.le, "equal": operator.eq},
-}
+_SAME_NAMED_BINARY = ("add", "sub", "mul", "maximum", "minimum", "logical_and", "greater", "less", "greater_equal")
+_SAME_NAMED_UNARY = ("abs", "exp", "log", "sqrt", "square", "relu", "sigmoid", "tanh")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{name: _binary(function) for name, function in _BINARY.items()},
-    **{
-        name: _unary(getattr(torch, name))
-        for name in ("abs", "exp", "log", "sqrt", "square", "relu", "sigmoid", "tanh")
-    },
+    **{name: _binary(getattr(torch, name)) for name in _SAME_NAMED_BINARY},
+    **{name: _unary(getattr(torch, name)) for name in _SAME_NAMED_UNARY},
+    "equal": _binary(operator.eq),
+    "less_equal": _binary(operator.le),
+    "real_div": _binary(operator.truediv),
     "reduce_max": _reduction(torch.amax),
     "reduce_mean": _reduction(torch.mean),
     "reduce_min": _reduction(torch.amin),
@@ -172,59 +170,72 @@ def _flops(kind: str, inputs: Mapping[str, Any], result: Tensor) -> int:
     """Two for each multiply-add of a convolution or a matrix product."""
     if kind == "scaled_dot_product_attention":
         return 4 * result.numel() * inputs["key"].shape[-2]
-    return (
-        2 * (inputs["x"] if kind == "conv_transpose" else result).numel() * inputs["weight"][0].numel()
-        if "weight" in inputs
-        else 0
-    )
+    if "weight" not in inputs:
+        return 0
+    uses = inputs["x"] if kind == "conv_transpose" else result  # each of these values meets one slice of the weight
+    return 2 * uses.numel() * inputs["weight"][0].numel()
 
 
 def _typed(x: Tensor, variable: Any) -> Tensor:
+    """Rounded to the variable's type. Float16 values are kept in float32, which a CPU computes faster."""
     if tuple(x.shape) != tuple(variable.shape) or x.ndim > _MAX_AXES:
         raise InputError(
             f"{variable.name} has shape {tuple(x.shape)}, but should have {variable.shape}, within {_MAX_AXES} axes"
         )
-    return (
-        x.half().float()
-        if variable.dtype == types.fp16
-        else x.to(torch.from_numpy(np.empty(0, types.nptype_from_builtin(variable.dtype))).dtype)
-    )
+    if variable.dtype == types.fp16:
+        return x.half().float()
+    return x.to(torch.from_numpy(np.empty(0, types.nptype_from_builtin(variable.dtype))).dtype)
+
+
+def _is_constant(step: Any) -> bool:
+    return step.op_type == "const" or step.op_type.startswith("constexpr_")  # the second holds compressed weights
+
+
+def _argument(variable: Any, values: Mapping[str, Tensor]) -> Any:
+    if isinstance(variable, list | tuple):
+        return [_argument(item, values) for item in variable]
+    if variable.name in values:
+        return values[variable.name]
+    if isinstance(variable.val, str):
+        return variable.val
+    constant = np.array(variable.val if variable.op.op_type == "const" else variable.op.materialized_val_inference())
+    return torch.from_numpy(constant.astype({"f": np.float32, "b": bool}.get(constant.dtype.kind, np.int64)))
 
 
 @dataclass
 class Interpreter:
+    """Its fields add up over all the packages that it runs."""
+
     peak: float = 0.0  # the largest magnitude that any operation has given; NaN stays
     flops: int = 0
+    operations: int = 0
+
+    def _step(self, step: Any, values: dict[str, Tensor]) -> None:
+        arguments = {name: _argument(variable, values) for name, variable in step.inputs.items()}
+        results = _OPERATIONS[step.op_type](**arguments)
+        if isinstance(results, Tensor):
+            results = [results]
+        self.operations += 1
+        for variable, result in zip(step.outputs, results, strict=True):
+            values[variable.name] = result = _typed(result, variable)
+            self.flops += _flops(step.op_type, arguments, result)
+            if result.is_floating_point() and result.numel():
+                lowest, highest = result.aminmax()
+                self.peak = float(np.max([self.peak, -float(lowest), float(highest)]))
 
     def run(self, package: Path, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         saved = coremltools.models.MLModel(str(package), skip_model_load=True)
-        function = load(spec := saved.get_spec(), spec.specificationVersion, saved.weights_dir).functions["main"]
+        spec = saved.get_spec()
+        function = load(spec, spec.specificationVersion, saved.weights_dir).functions["main"]
         values = {variable.name: _typed(inputs[name], variable) for name, variable in function.inputs.items()}
-        steps = [step for step in function.operations if step.op_type != "const"]
+        steps = [step for step in function.operations if not _is_constant(step)]
         last_use = {variable.name: step for step in steps for variable in step.get_flattened_inputs()}
-
-        def value(variable: Any) -> Any:
-            if isinstance(variable, list | tuple):
-                return [value(item) for item in variable]
-            if variable.name in values or isinstance(variable.val, str):
-                return values.get(variable.name, variable.val)
-            constant = np.array(variable.val)
-            return torch.from_numpy(constant.astype({"f": np.float32, "b": bool}.get(constant.dtype.kind, np.int64)))
-
         wanted = [variable.name for variable in function.outputs]
         for step in steps:
             if step.op_type not in _OPERATIONS:
                 raise InputError(f"{package.name} uses {step.op_type}, which is not known to suit the Neural Engine")
-            arguments = {name: value(variable) for name, variable in step.inputs.items()}
-            results = _OPERATIONS[step.op_type](**arguments)
-            for variable, result in zip(
-                step.outputs, [results] if isinstance(results, Tensor) else results, strict=True
-            ):
-                values[variable.name] = result = _typed(result, variable)
-                self.flops += _flops(step.op_type, arguments, result)
-                if result.is_floating_point() and result.numel():
-                    self.peak = float(np.max([self.peak, *(abs(float(x)) for x in result.aminmax())]))
-            for variable in step.get_flattened_inputs():
+            self._step(step, values)
+            for variable in step.get_flattened_inputs():  # frees what nothing will read again
                 if last_use[variable.name] is step and variable.name not in wanted:
                     values.pop(variable.name, None)
         return {name: values[name] for name in wanted}

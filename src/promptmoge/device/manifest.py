@@ -1,64 +1,37 @@
-"""`manifest.json`, which tells a runtime what an export holds and in what order to run it; and its self-test."""
+"""`manifest.json`, which tells a runtime what an export holds and in what order to run it."""
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from promptmoge import migrations
-from promptmoge.geometry.camera import typical_phone
-from promptmoge.simulation import scenes, sensor
-from promptmoge.simulation.render import best_view
-from promptmoge.types.exceptions import InputError
+from promptmoge.device.reference import Reference
+from promptmoge.device.reference import Size as Size
+from promptmoge.device.self_test import SelfTest
 
 MANIFEST_FILE = "manifest.json"
-Size = tuple[int, int]  # height, width
 
 
-class Reference(NamedTuple):
-    image: np.ndarray  # [H, W, 3] uint8
-    lidar_depth: np.ndarray  # [h, w] float32
-    lidar_conf: np.ndarray  # [h, w] uint8
-
-
-def reference_frame(photo: Size, grid: Size) -> Reference:
-    """A rendered room and a simulated phone's readings, with a hole so that the fill is tested too."""
-    rng = np.random.default_rng(2)
-    view = best_view(rng, scenes.room(rng), typical_phone(photo), photo, tries=4)
-    return Reference(
-        view.image, *sensor.punch_rectangles(rng, sensor.arkit(rng, view.depth, grid), 0.03, min(grid) / 5)
+def save_manifest(folder: Path, test: SelfTest, tolerance: float, **entries: Any) -> dict[str, Any]:
+    """With the self-test's arrays. `tolerance` is the limit of its median relative difference."""
+    manifest = migrations.DEVICE_MANIFEST.stamp(
+        {
+            "photo": test.frame.image.shape[:2],
+            "sensor": test.frame.lidar_depth.shape,
+            "output": test.expected.shape,
+            "self_test": test.write(folder, tolerance),
+            **entries,
+        }
     )
-
-
-def require_agreement(ours: np.ndarray, expected: np.ndarray, tolerance: float, what: str) -> float:
-    """The median relative difference. A pixel that only one of the two gives depth for counts as wholly different."""
-    either = (ours != 0) | (expected != 0)
-    differences = np.abs(ours - expected)[either] / np.maximum(ours, expected)[either]
-    median, most = np.quantile(differences, (0.5, 0.9)).tolist() if either.any() else (np.nan, np.nan)
-    if not (median <= tolerance and most <= 10 * tolerance):
-        raise InputError(
-            f"{what} differs from PyTorch by {median:.3%} (median; the limit is {tolerance:.2%}) and by {most:.3%} "
-            "on a tenth of its pixels, so nothing was written"
-        )
-    return median
-
-
-def write_manifest(
-    folder: Path, frame: Reference, expected: np.ndarray, tolerance: float, **entries: Any
-) -> dict[str, Any]:
-    """The self-test's arrays are raw, row-major and little-endian."""
-    arrays = {**frame._asdict(), "expected": expected}
-    (folder / "selftest").mkdir()
-    for name, array in arrays.items():
-        array.astype(array.dtype.newbyteorder("<")).tofile(folder / f"selftest/{name}.bin")
-    manifest = {
-        "photo": frame.image.shape[:2],
-        "sensor": frame.lidar_depth.shape,
-        "output": expected.shape,
-        "self_test": {name: f"selftest/{name}.bin" for name in arrays} | {"tolerance": tolerance},
-        **entries,
-    }
-    manifest = migrations.DEVICE_MANIFEST.stamp(manifest)
     (folder / MANIFEST_FILE).write_text(json.dumps(manifest) + "\n")
     return manifest
+
+
+def require_agreement(depth: np.ndarray, expected: np.ndarray, tolerance: float, what: str) -> float:
+    return SelfTest(Reference(depth, depth, depth), expected, []).require(depth, tolerance, what)
+
+
+def write_manifest(folder: Path, frame: Reference, expected: np.ndarray, tolerance: float, **entries: Any) -> Any:
+    return save_manifest(folder, SelfTest(frame, expected, []), tolerance, **entries)
