@@ -6,14 +6,21 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import normalize
 
 from promptmoge import ARKITSCENES_TABLE, InputError, infer, infer_batch, load_model, nearest_fill
 from promptmoge.evaluation.measures import gap_closed
 from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.normals import smooth_normals
+from promptmoge.geometry.surfaces import pixel_rays
+from promptmoge.models.contract import Batch, Options
+from promptmoge.models.precision import computing_in
+from promptmoge.models.small import stencils, uncertainty
+from promptmoge.models.small.exact_depth import is_exact
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import SmallConfig
-from promptmoge.models.small.registration import find_offset
-from promptmoge.simulation import sensor
+from promptmoge.models.small.registration import find_shift
+from promptmoge.simulation import depth_cameras, phone_lidar, sensor
 
 GRID = (48, 64)
 PHOTO, WALL = np.full((192, 256, 3), 128, np.uint8), np.full(GRID, 2, np.float32)
@@ -139,30 +146,124 @@ def test_bad_input_is_refused_with_its_cause(small, change, cause):
         infer(small, **({"image": PHOTO, "lidar_depth": WALL} | change))
 
 
-def test_a_sensor_that_is_out_of_place_is_slid_back_and_a_sound_one_is_left(small, view):
+def shift_of(image, depth):
+    picture = cv2.resize(image, (2 * depth.shape[1], 2 * depth.shape[0]), interpolation=cv2.INTER_AREA)
+    return find_shift(torch.from_numpy(depth)[None, None], torch.from_numpy(picture).permute(2, 0, 1)[None] / 255)
+
+
+def test_a_sensor_that_is_out_of_place_is_slid_back_and_the_slide_is_returned(small, view):
     clean = sensor.clean(view.depth, (96, 128)).depth
-    picture = torch.nn.functional.avg_pool2d(torch.from_numpy(view.image).permute(2, 0, 1)[None] / 255, 2)
-    for offset in ([0, 0], [2, 0], [-1, 3]):
-        log_depth = torch.from_numpy(np.roll(clean, offset, (0, 1))).log()[None, None]
-        assert find_offset(log_depth, torch.ones_like(log_depth), picture).flatten().tolist() == offset
-    shifted = np.pad(clean, ((0, 0), (2, 0)), "edge")[:, :-2]
-    assert error(infer(small, view.image, shifted)["depth"], view.depth) < 0.4 * error(
-        cv2.resize(shifted, (512, 384)), view.depth
-    )
+    for shift in ((0, 0), (2, 0), (-1, 3)):
+        assert shift_of(view.image, np.roll(clean, shift, (0, 1))) == shift
+    shifted = np.pad(clean, ((0, 0), (2, 0)), "edge")[:, :-2].copy()
+    photo, depth = torch.from_numpy(view.image).permute(2, 0, 1)[None], torch.from_numpy(shifted)[None, None]
+    with torch.no_grad():
+        out = small.predict(Batch(photo, depth, torch.full_like(depth, 2).byte(), None), Options(), ["depth"]).tensors
+    assert out["sensor_shift"].tolist() == [[0, 2]]
+    assert error(out["depth"][0], view.depth) < 0.4 * error(cv2.resize(shifted, (512, 384)), view.depth)
 
 
-def test_the_uncertainty_bounds_and_ranks_the_error(small, view):
+@given(st.integers(4, 40), st.integers(4, 16), st.integers(130, 160), st.sampled_from(["bars", "lattice", "tiles"]))
+def test_shadows_never_slide_a_sound_sensor(width, offset, shade, pattern):
+    """The shadows have more contrast than what casts them, which may have none at all."""
+    y, x = np.indices((256, 384)) % (2 * width + 32)
+    near = {"bars": x < width, "lattice": (x < width) | (y < width), "tiles": (x < width) & (y < width)}[pattern]
+    grey = np.select([near, np.roll(near, (offset, offset), (0, 1))], [shade, 60], 160)
+    photo = np.uint8(grey[..., None] + np.random.default_rng(0).normal(0, 2, (256, 384, 3)))
+    assert shift_of(photo, sensor.clean(np.float32(np.where(near, 1.5, 1.7)), (64, 96)).depth) == (0, 0)
+
+
+def test_a_patch_of_a_slope_is_never_slid(view):
+    photo, depth = view.image.copy(), np.zeros((96, 128), np.float32)
+    photo[96:304, 136:376] = 0  # a dark rectangle, four cells from the patch's rim
+    depth[20:76, 30:94] = np.exp(np.linspace(0.25, 0.75, 64))
+    assert shift_of(photo, depth) == (0, 0)
+
+
+def test_exact_depth_comes_back_as_it_was_with_its_gaps_filled(small, view):
+    photo, truth = view.image[96:192, 192:320], view.depth[96:192, 192:320].copy()
+    out = infer(small, photo, truth)
+    assert np.array_equal(out["depth"], truth) and (out["uncertainty"] > 0).all()
+    assert not np.shares_memory(out["depth"].numpy(), truth)
+    holed = truth.copy()
+    holed[10:20, 10:20] = 0
+    depth = infer(small, photo, holed)["depth"].numpy()
+    assert np.array_equal(depth[holed > 0], truth[holed > 0]) and error(depth[holed == 0], truth[holed == 0]) < 0.05
+
+
+def test_a_depth_camera_on_the_photos_grid_is_not_taken_for_exact(view):
+    rng, size = np.random.default_rng(0), view.depth.shape
+    confidence = np.full(size, 2)
+    assert is_exact(view.image, view.depth.round(3), confidence)
+    assert not is_exact(view.image, view.depth, confidence - 1)
+    for spoiled in (
+        depth_cameras.structured_light(rng, view.depth, view.image, size).depth,
+        depth_cameras.stereo(rng, view.depth, view.image, size).depth,
+        cv2.GaussianBlur(view.depth, (0, 0), 12),
+        np.roll(view.depth, (3, 3), (0, 1)),
+    ):
+        assert not is_exact(view.image, spoiled, confidence)
+
+
+def test_the_error_heads_bound_and_rank_the_local_error(small, view, monkeypatch):
+    monkeypatch.setattr(uncertainty, "sensor_bound", lambda log_depth, *_: torch.zeros_like(log_depth))
     reading = sensors(view)["phone"]
     out = infer(small, view.image, *reading)
     miss, bound = np.abs(out["depth"].numpy() - view.depth), out["uncertainty"].numpy()
     assert 0.75 < np.mean(miss <= bound) < 0.99
     assert gap_closed((miss / view.depth).ravel(), (bound / view.depth).ravel()) > 0.6
-    assert (
-        gap_closed(
-            np.abs(reading.depth / sensor.clean(view.depth, GRID).depth - 1).ravel(), out["sensor_err"].numpy().ravel()
-        )
-        > 0.5
-    )
+    sensor_miss = np.abs(reading.depth / sensor.clean(view.depth, GRID).depth - 1)
+    assert gap_closed(sensor_miss.ravel(), out["sensor_err"].numpy().ravel()) > 0.5
+
+
+def test_the_bound_holds_on_a_warped_sensor_that_levels_off_far_away(small):
+    truth = np.tile(1 / np.linspace(1 / 30, 1 / 1.5, 192, dtype=np.float32)[:, None], (1, 256))
+    levelled = phone_lidar.level_off(sensor.clean(truth, GRID), knee=7, headroom=7)
+    out = infer(small, PHOTO, *phone_lidar.warp(np.random.default_rng(0), levelled, 0.006, 24))
+    is_covered = np.abs(out["depth"].numpy() - truth) <= out["uncertainty"].numpy()
+    for near, far in ((0, 3), (3, 7), (7, 12), (12, 30)):
+        assert is_covered[(truth > near) & (truth < far)].mean() > 0.85
+    assert (out["uncertainty"] / out["depth"])[truth < 2].median() < 0.03
+
+
+def test_a_confident_long_range_sensor_keeps_a_narrow_bound(small):
+    out = infer(small, PHOTO, 15 * WALL)
+    assert (out["uncertainty"] / out["depth"]).max() < 0.03
+
+
+@given(st.integers(3, 9), st.floats(-0.6, 0.6), st.integers(0, 8))
+def test_normals_are_smooth_on_noisy_surfaces_and_clean_along_edges(stride, tilt, extra):
+    size = (24 * stride + extra, 32 * stride + extra)
+    camera = torch.tensor(pinhole(200 * stride, 200 * stride, size[1] / 2, size[0] / 2)).float()[None]
+    x, y = pixel_rays(torch.empty(1, *size), camera)
+    is_near = x + 0.3 * y < 0
+    exact = torch.where(is_near, 1 / (1 + tilt * x), 2 / (1 + y))
+    noise = cv2.resize(np.random.default_rng(0).normal(0, 5e-4, (24, 32)).astype(np.float32), size[::-1])
+    normals = smooth_normals(exact * (1 + torch.from_numpy(noise)), camera, stride)
+    expected = -normalize(torch.where(is_near[..., None], torch.tensor([tilt, 0, 1]), torch.tensor([0.0, 1, 1])), dim=3)
+    degrees = (normals * expected).sum(3).clamp(max=1).acos().rad2deg()
+    assert degrees.median() < 1 and degrees.quantile(0.99) < 4
+
+
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_each_quick_stencil_equals_its_twin(rows, columns):
+    start, data, logits = torch.rand(1, 16, rows, columns, generator=torch.manual_seed(0)).split([3, 3, 10], 1)
+    for stencil in (stencils.blur, lambda x: stencils.dilate(x, 5), lambda x: stencils.dot(x, data)):
+        torch.testing.assert_close(stencil(start), stencil(start.clone().requires_grad_()))
+    problem = (start, data, logits.softmax(1), 4)
+    torch.testing.assert_close(stencils.jacobi_by_convolution(*problem), stencils.jacobi(*problem))
+
+
+def test_the_quick_layouts_change_nothing_in_either_precision(view):
+    """With gradients on, the network takes its plain convolutions."""
+    small = load_model(device="cpu")
+    photo = torch.from_numpy(view.image[:72, :104].copy()).permute(2, 0, 1)[None]
+    depth = torch.from_numpy(sensor.clean(view.depth[:72, :104], (9, 13)).depth)[None, None]
+    inputs = (photo, depth, torch.full_like(depth, 2))
+    plain = small(*inputs)
+    for precision, tolerance in (("float32", 1e-5), ("bfloat16", 1e-3)):
+        with torch.no_grad(), computing_in(precision, photo.device):
+            assert (small(*inputs) - plain).abs().mean() < tolerance
 
 
 def test_only_the_outputs_asked_for_are_made(small, view):
@@ -171,12 +272,3 @@ def test_only_the_outputs_asked_for_are_made(small, view):
     assert list(out) == ["depth"] and torch.equal(out["depth"], infer(small, view.image, *reading)["depth"])
     with pytest.raises(InputError, match="no output 'normals'"):
         infer(small, view.image, *reading, outputs=["normals"])
-
-
-def test_a_patch_of_a_slope_is_never_slid(view):
-    picture, valid = (
-        torch.from_numpy(view.image[::2, ::2].copy()).permute(2, 0, 1)[None] / 255,
-        torch.zeros(1, 1, 96, 128),
-    )
-    picture[..., 48:152, 68:188], valid[..., 20:76, 30:94] = 0, 1  # a dark rectangle, four cells from the patch's rim
-    assert not find_offset(valid * torch.linspace(0, 1, 128), valid, picture).any()

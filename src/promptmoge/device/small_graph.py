@@ -55,7 +55,7 @@ class SmallGraph(nn.Module):
         result = self.model.run(guide, readings, lidar_conf)
         depth = result.depth(image)
         heads = self.model.errors
-        return (depth, heads.bound(heads(result), depth)) if heads else (depth,)
+        return (depth, heads.estimate(result).uncertainty(depth)) if heads else (depth,)
 
 
 class OnnxGraph(SmallGraph):

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _STRIP_PIXELS = 2**17  # a strip's temporaries stay in the CPU's cache
-_STEEPEST = 8.0  # tan 83°: a surface seen more obliquely than this is a streak between two real ones
-_LARGEST_STEP = 0.03  # in log depth, between neighbours on one surface, however coarse the picture
+_MAX_SLOPE = 8.0  # tan 83°: a surface seen more obliquely than this is flying pixels between two real ones
+_MAX_STEP = 0.03  # in log depth, between neighbours on one surface, however coarse the picture
 
 
 def _strips(depth: Tensor) -> Iterator[slice]:
@@ -17,12 +17,11 @@ def _strips(depth: Tensor) -> Iterator[slice]:
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 
 
-def _rays(depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
+def pixel_rays(depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, Tensor]:
     """x/z as [B, 1, W] and y/z as [B, H, 1]."""
-    x, y = (
-        (torch.arange(side, device=depth.device) + 0.5 - intrinsics[:, axis, 2:]) / intrinsics[:, axis, axis, None]
-        for axis, side in enumerate(depth.shape[:0:-1])
-    )
+    rows, columns = (torch.arange(side, device=depth.device) + 0.5 for side in depth.shape[1:])
+    x = (columns - intrinsics[:, 0, 2:]) / intrinsics[:, 0, :1]
+    y = (rows - intrinsics[:, 1, 2:]) / intrinsics[:, 1, 1:2]
     return x[:, None], y[:, :, None]
 
 
@@ -33,7 +32,7 @@ def _interleave(target: Tensor, *channels: Tensor) -> None:
 
 def unproject(depth: Tensor, intrinsics: Tensor, hidden: Tensor | None = None) -> Tensor:
     """[B, H, W, 3] points in the camera's axes; infinite where `hidden`."""
-    x, y = _rays(depth, intrinsics)
+    x, y = pixel_rays(depth, intrinsics)
     points = depth.new_empty(*depth.shape, 3)
     for rows in _strips(depth):
         z = depth[:, rows]
@@ -50,31 +49,38 @@ def unit_normals(directions: Tensor, mask: Tensor | None) -> Tensor:
     for rows in _strips(directions[:, 0]):
         x, y, z = directions[:, :, rows].unbind(1)
         scale = z.square().addcmul_(x, x).addcmul_(y, y).clamp_(min=1e-24).rsqrt_()
-        scale = scale if mask is None else scale.mul_(mask[:, rows])
+        if mask is not None:
+            scale.mul_(mask[:, rows])
         _interleave(normals[:, rows], x * scale, y * scale, z * scale)
     return normals
 
 
-def _gentler(steps: Tensor, axis: int) -> Tensor:
+def _minmod(steps: Tensor, axis: int) -> Tensor:
     """Of the steps before and after each pixel, the smaller; zero at a ridge. So no slope spans a depth edge."""
     before, after = (steps.narrow(axis, start, steps.shape[axis] - 1) for start in (0, 1))
     return before.clamp(after.clamp(max=0), after.clamp(min=0))
 
 
 def surface_normals(depth: Tensor, intrinsics: Tensor) -> Tensor:
-    """[B, H, W, 3] unit normals towards the camera. Exact on planes, which are linear in inverse depth."""
-    x, y = _rays(depth, intrinsics)
+    """[B, H, W, 3] unit normals towards the camera. Exact on planes, which are linear in inverse depth.
+
+    They come from adjacent pixels, and so suit exact depth. For a sensor's, see `normals.smooth_normals`.
+    """
+    x, y = pixel_rays(depth, intrinsics)
     fx, fy = intrinsics[:, :1, :1], intrinsics[:, 1:2, 1:2]
     normals, height = depth.new_empty(*depth.shape, 3), depth.shape[1]
     for rows in _strips(depth):
-        above, below = int(rows.start > 0), int(rows.stop < height)
+        above = min(rows.start, 1)  # a row of overlap with each neighbouring strip
+        below = min(height - rows.stop, 1)
         window = depth[:, rows.start - above : rows.stop + below].reciprocal()
         inverse = window[:, above : window.shape[1] - below]
         nx = ny = torch.zeros_like(inverse[:, :1, :1])
         if depth.shape[2] > 1:
-            nx = _gentler(F.pad(inverse.diff(dim=2), (1, 1), mode="replicate"), 2).mul_(-fx)
+            steps = F.pad(inverse.diff(dim=2), (1, 1), mode="replicate")  # [B, rows, W + 1]
+            nx = _minmod(steps, 2).mul_(-fx)
         if height > 1:
-            ny = _gentler(F.pad(window.diff(dim=1), (0, 0, 1 - above, 1 - below), mode="replicate"), 1).mul_(-fy)
+            steps = F.pad(window.diff(dim=1), (0, 0, 1 - above, 1 - below), mode="replicate")  # [B, rows + 1, W]
+            ny = _minmod(steps, 1).mul_(-fy)
         nz = inverse.addcmul(nx, x).addcmul_(ny, y[:, rows]).neg_()
         scale = nz.square().addcmul_(nx, nx).addcmul_(ny, ny).rsqrt_()
         _interleave(normals[:, rows], nx * scale, ny * scale, nz * scale)
@@ -82,11 +88,12 @@ def surface_normals(depth: Tensor, intrinsics: Tensor) -> Tensor:
 
 
 def on_surface(depth: Tensor, intrinsics: Tensor) -> Tensor:
-    """[B, H, W]: false where there is no depth, and on the streaks that hang between near and far surfaces."""
+    """[B, H, W]: false where there is no depth, and on the flying pixels between near and far surfaces."""
     log_depth = depth.log()
     keep = log_depth.isfinite()
     for axis, focal in ((2, intrinsics[:, :1, :1]), (1, intrinsics[:, 1:2, 1:2])):
-        steep = log_depth.diff(dim=axis).abs_().nan_to_num_(0, 0) > (_STEEPEST / focal).clamp(max=_LARGEST_STEP)
+        steps = log_depth.diff(dim=axis).abs_().nan_to_num_(0, 0)  # a step into a gap is no edge
+        steep = steps > (_MAX_SLOPE / focal).clamp(max=_MAX_STEP)
         for start in (0, 1):
             keep.narrow(axis, start, steep.shape[axis]).logical_and_(~steep)
     return keep

@@ -83,11 +83,11 @@ class ErrorsTask(OnCrops):
 
     def _frame_errors(self, image: np.ndarray, depth: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> Tensor:
         """[2, N] logs of the true and the expected error, at some of a frame's pixels."""
-        photo = torch.from_numpy(image).permute(2, 0, 1)[None].to(self.device)
-        readings = (torch.from_numpy(x)[None, None].float().to(self.device) for x in (depth, confidence))
-        prompt = prepare(truth.shape, *readings)
+        photo = torch.from_numpy(image).permute(2, 0, 1)[None]
+        prompt = prepare(photo, torch.from_numpy(depth)[None, None], torch.from_numpy(confidence)[None, None])
+        photo, *readings = (x.to(self.device) for x in (photo, prompt.depth, prompt.confidence))
         with computing_in(self.precision, self.device):
-            result = self.model.run(guide_of(photo, depth.shape, prompt.split), prompt.depth, prompt.confidence)
+            result = self.model.run(guide_of(photo, depth.shape, prompt.split), *readings)
             expected = F.interpolate(self.heads(result).model, truth.shape, mode="bilinear")
         error = _roughened(torch.from_numpy(truth).to(self.device) / result.depth(photo) - 1).log()
         return torch.cat([error, expected])[..., ::_CALIBRATION_STRIDE, ::_CALIBRATION_STRIDE].flatten(1).cpu()

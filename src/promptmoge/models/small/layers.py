@@ -29,7 +29,9 @@ class Pass(NamedTuple):
     layers: Layers
     scale: Tensor  # [B, 1, 1, 1] the mean reading, in metres
     guide: Tensor  # [B, 3, 4h, 4w] the photo in 0–255
-    filled: Tensor  # [B, 1, 2h, 2w] the completed sensor's log depth
+    low_confidence: Tensor  # [B, 1, h, w] 1, 0.5 and 0 for a reading of confidence 0, 1 and 2; 0 in a gap
+    grid_filled: Tensor  # [B, 1, h, w] the completed sensor's log depth
+    filled: Tensor  # [B, 1, 2h, 2w] the same, enlarged
     span: Tensor  # [B, 1, 2h, 2w] its range nearby
     grid_features: Tensor  # [B, C, h, w]
     fine_features: Tensor  # [B, C, 2h, 2w]

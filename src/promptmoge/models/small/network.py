@@ -142,14 +142,14 @@ class SmallNetwork(nn.Module):
         # 3. Decode, steering the fill. It takes the gaps, and the readings that the gate calls outliers.
         x, diffused = self._decode(skips, fill.PlaneField(levels))
         reading_weight = has_reading * (1 - torch.tanh(self.outlier_gate(x)))
-        filled = torch.lerp(diffused, log_depth, reading_weight)  # [B, 1, h, w]
+        grid_filled = torch.lerp(diffused, log_depth, reading_weight)  # [B, 1, h, w]
 
         # 4. Describe the filled depth on the fine grid.
-        shape = depth_features(filled)
+        shape = depth_features(grid_filled)
         grid_features = torch.cat([shape.normalised(), reliability], 1).detach()
-        basis = double(torch.cat([*shape.residual_basis(), diffused - filled], 1), fine)
+        basis = double(torch.cat([*shape.residual_basis(), diffused - grid_filled], 1), fine)
         span = basis[:, :1]
-        filled = double(filled, fine)
+        filled = double(grid_filled, fine)
         sides = side_features(filled.detach(), span.detach() + DEPTH_NOISE, colour)
         x = self.filled_in(as_features(grid_features)).add_(x).relu_()
         fine = self.sides_in.add_to(fine, *sides.features)
@@ -161,7 +161,8 @@ class SmallNetwork(nn.Module):
         if not self.training:
             sharpness = self.config.sharpness
             layers = Layers(layers.middle, layers.gap, sharpness * layers.colour_gains, sharpness * layers.bias)
-        return Pass(layers, scale, guide, filled, span, x, fine)
+        low_confidence = has_reading - reliability[:, 1:]
+        return Pass(layers, scale, guide, low_confidence, grid_filled, filled, span, x, fine)
 
     def _encode(self, x: Tensor, sensor_features: Tensor) -> list[Tensor]:
         """Features on the working grid and each halving of it, from those on the fine grid."""

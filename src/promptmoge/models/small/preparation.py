@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor
 
+from promptmoge.models.small.exact_depth import is_exact
 from promptmoge.models.small.network import can_split
 
 _MAX_CELLS = 640 * 480  # time and memory follow the grid, and no phone measures more finely than this
@@ -17,6 +18,7 @@ class Prompt(NamedTuple):
     depth: Tensor  # [B, 1, h, w] metres; 0 = no reading
     confidence: Tensor  # [B, 1, h, w] 0 to 2
     split: bool  # whether each cell counts as four
+    exact: Tensor | None  # [B, 1, H, W] the readings as given, if S should only fill their gaps
 
 
 def _needs_halving(depth: Tensor) -> bool:
@@ -24,8 +26,12 @@ def _needs_halving(depth: Tensor) -> bool:
     return depth.numel() > _MAX_CELLS or (depth.numel() > _MIN_CELLS and bool(is_sparse))
 
 
-def prepare(photo_size: tuple[int, ...], depth: Tensor, confidence: Tensor) -> Prompt:
-    """One frame's [1, 1, h, w] readings. A very large or nearly empty grid is halved, averaging a cell's readings."""
+def prepare(photo: Tensor, depth: Tensor, confidence: Tensor) -> Prompt:
+    """For one frame on the CPU: its [1, 3, H, W] uint8 photo and [1, 1, h, w] readings."""
+    arrays = (photo[0].permute(1, 2, 0).numpy(), depth[0, 0].numpy(), confidence[0, 0].numpy())
+    exact = depth if is_exact(*arrays) else None
+    confidence = confidence.float()
+    # A very large or nearly empty grid is halved, averaging the readings that come to share a cell.
     while _needs_halving(depth):
         valid = (depth > 0).float()
         half = ((depth.shape[2] + 1) // 2, (depth.shape[3] + 1) // 2)
@@ -35,4 +41,4 @@ def prepare(photo_size: tuple[int, ...], depth: Tensor, confidence: Tensor) -> P
     # Splitting halves how far S sees, which costs more than it gains where it must move edges or cross holes.
     valid = depth > 0
     is_clean = valid.float().mean() >= _MIN_SPLIT_COVERAGE and (confidence[valid] > 1.5).all()
-    return Prompt(depth, confidence, bool(is_clean) and can_split(photo_size, depth.shape[2:]))
+    return Prompt(depth, confidence, bool(is_clean) and can_split(photo.shape[2:], depth.shape[2:]), exact)

@@ -1,82 +1,97 @@
 """Slides the sensor's map onto the photo when it is plainly out of place, as when the two streams are out of step.
 
-The network moves outlines by a cell or so, but that alone would leave every slope at the wrong depth.
+The network moves edges by a cell or so, but that alone would leave every slope at the wrong depth. The offset is the
+peak of the cross-correlation of depth edges with the photo's edges. Sliding a sound sensor spoils every pixel, while
+leaving a displaced one spoils few, so every doubt keeps it where it is.
 """
-
-from itertools import product
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.models.small import stencils
 from promptmoge.models.small.resampling import halve
+from promptmoge.models.small.stencils import blur, dilate, gradient, local_mean
+
+Shift = tuple[int, int]  # cells down and across, from each cell to its reading
+NO_SHIFT = (0, 0)
 
 _REACH = 4  # cells
-_STEPS = range(-_REACH, _REACH + 1)
-_WORSE = 0.62  # the unmoved map must match at most this well, as a share of the best offset's match
-_FAINTEST = 0.002  # a best match below this is the rounding of a smooth surface, not its edges
-_AGREEMENT = 3.2  # standard errors by which the frame's tiles must prefer it, so that no single edge decides
+_DEPTH_GAIN, _COLOUR_GAIN = 15.0, 6.0  # an edge counts in full from a step of 13 % in depth, or a third in colour
+_DEPTH_FLOOR, _COLOUR_FLOOR = 0.1, 0.08  # of the strength around an edge, so that noise on a bare wall stays small
+_MAX_MATCH_IN_PLACE = 0.62  # as a share of the best offset's match
+_MIN_MATCH = 0.002  # a best match below this is the rounding of a smooth surface, not its edges
+_MIN_Z_SCORE = 3.2  # by which the frame's tiles must prefer the offset, so that no single edge decides
+_PEAK_RADIUS, _MAX_SECOND_PEAK = 2, 0.8  # beyond that many cells, no offset may match this share as well
+_TILE = 8  # cells
 
 
-def _edge_energy(x: Tensor, gain: float) -> Tensor:
-    """The structure tensor: an edge's direction, whichever side is the brighter, in two channels, and its strength."""
-    across, down = (gain * stencils.gradient(x).clamp(-2, 2)).chunk(2, 1)
-    level, upright, slanted = (
-        (a * b).sum(1, keepdim=True) for a, b in ((across, across), (down, down), (across, down))
-    )
-    return torch.cat([level - upright, 2 * slanted, level + upright], 1)
+def _structure_tensor(x: Tensor, gain: float) -> Tensor:
+    """[1, 3, h, w]: an edge's doubled angle, which ignores its polarity, in two channels; then its strength."""
+    across, down = gradient(x).mul_(gain).clamp_(-2, 2).chunk(2, 1)
+    xx, yy, xy = ((a * b).sum(1, keepdim=True) for a, b in ((across, across), (down, down), (across, down)))
+    return torch.cat([xx - yy, 2 * xy, xx + yy], 1)
 
 
-def _standing_out(energy: Tensor, known: Tensor, floor: float) -> Tensor:
+def _salient_edges(tensor: Tensor, known: Tensor, floor: float) -> Tensor:
     """Edges against their known surroundings, so that ramps, busy textures and the rims of holes do not count."""
-    edges = known * energy / (energy[:, 2:] + 1e-3).sqrt()
-    around = stencils.local_mean(edges) / stencils.local_mean(known).clamp(min=0.01)
+    edges = known * tensor / (tensor[:, 2:] + 1e-3).sqrt()
+    around = local_mean(edges) / local_mean(known).clamp(min=0.01)
     return known * (edges - around) / (around[:, 2:] + floor)
 
 
-def _mean(x: Tensor) -> Tensor:
-    return x.mean((1, 2, 3), keepdim=True)
+def _without_thin_parts(log_depth: Tensor) -> Tensor:
+    """A morphological closing and opening, which remove whatever is narrower than the search.
 
-
-def _slide(maps: Tensor, offset: Tensor) -> Tensor:
-    """Reads `maps` at [B, 2, 1, 1] whole cells down and across. Unlike a gather, slices suit neural engines."""
-    for axis, padding in ((2, (0, 0, _REACH, _REACH)), (3, (_REACH, _REACH, 0, 0))):
-        padded, along = F.pad(maps, padding, mode="replicate"), offset[:, axis - 2 : axis - 1]
-        first, *rest = (padded.narrow(axis, _REACH + s, maps.shape[axis]) * (along == s).float() for s in _STEPS)
-        maps = sum(rest, first)
-    return maps
-
-
-def find_offset(log_depth: Tensor, valid: Tensor, picture: Tensor) -> Tensor:
-    """[B, 2, 1, 1] cells from each cell to its reading; zero unless the evidence is clear.
-
-    `picture` is in 0–1, on twice the sensor's grid.
+    A thin bar's shadow, or the next bar of a railing, looks like the bar itself somewhere else. A wide object hides
+    most of a shadow that lies so near, and what is left begins at the object's own edge.
     """
-    depth_edges = _standing_out(_edge_energy(log_depth, 15), (stencils.blur(valid) > 0.99).float(), 0.1)
-    photo_edges = _standing_out(halve(_edge_energy(picture, 6)), torch.ones(valid.shape, device=valid.device), 0.08)
-    padded, (height, width) = F.pad(depth_edges, (_REACH,) * 4), log_depth.shape[2:]
-    offsets = list(product(_STEPS, repeat=2))
-    rows = {y: padded.narrow(2, _REACH + y, height) for y in _STEPS}
-    windows = (rows[y].narrow(3, _REACH + x, width) for y, x in offsets)
-    matches = torch.cat([_mean(window * photo_edges) for window in windows], 1)
-    best = matches.amax(1, keepdim=True)
-    winners = (matches >= best).float()
-    offset = F.conv2d(winners, matches.new_tensor(offsets).T[..., None, None]).float()
-
-    gains = ((_slide(depth_edges, offset) - depth_edges) * photo_edges).sum(1, keepdim=True)
-    tiles = halve(halve(halve(gains)))
-    agreement = _mean(tiles) * (tiles.shape[2] * tiles.shape[3]) ** 0.5 / (_mean(tiles * tiles).sqrt() + 1e-4)
-    tests = (
-        _WORSE * best - _mean(depth_edges * photo_edges),
-        best - _FAINTEST,
-        agreement - _AGREEMENT,
-        1.5 - winners.sum(1, keepdim=True),
-    )
-    return offset * (torch.cat(tests, 1).amin(1, keepdim=True) > 0).float()
+    side = _REACH + 1
+    closed = -dilate(-dilate(log_depth, side), side)
+    return dilate(-dilate(-closed, side), side)
 
 
-def register(depth: Tensor, confidence: Tensor, picture: Tensor) -> tuple[Tensor, Tensor]:
-    offset = find_offset(depth.clamp(min=1e-3).log(), (depth > 0).float(), picture)
-    maps = _slide(torch.cat([depth, confidence], 1), offset)
-    return maps[:, :1], maps[:, 1:]
+def slide(x: Tensor, shift: Shift) -> Tensor:
+    """[B, C, h, w] maps read at `shift` from each cell. The border is repeated."""
+    if shift == NO_SHIFT:
+        return x
+    top, left = _REACH + shift[0], _REACH + shift[1]
+    return F.pad(x, (_REACH,) * 4, mode="replicate")[..., top : top + x.shape[2], left : left + x.shape[3]]
+
+
+def _cross_correlation(depth_edges: Tensor, photo_edges: Tensor) -> Tensor:
+    """[2 _REACH + 1, 2 _REACH + 1] mean products, by the Fourier transform. The padding stops any wrapping round."""
+    padded = F.pad(depth_edges, (_REACH,) * 4)
+    size = padded.shape[2:]
+    spectrum = (torch.fft.rfft2(padded) * torch.fft.rfft2(photo_edges, size).conj()).sum((0, 1))
+    return torch.fft.irfft2(spectrum, size)[: 2 * _REACH + 1, : 2 * _REACH + 1] / depth_edges.numel()
+
+
+def _z_score(gains: Tensor) -> float:
+    tiles = F.avg_pool2d(gains, _TILE, ceil_mode=True)
+    return float(tiles.mean() * tiles.numel() ** 0.5 / (tiles.square().mean().sqrt() + 1e-4))
+
+
+def find_shift(depth: Tensor, picture: Tensor) -> Shift:
+    """For one frame's [1, 1, h, w] metres, and its [1, 3, 2h, 2w] photo in 0–1. Zero, unless the evidence is clear."""
+    if min(depth.shape[2:]) < 2 * _TILE:
+        return NO_SHIFT
+    known = (blur((depth > 0).float()) > 0.99).float()
+    log_depth = _without_thin_parts(depth.clamp(min=1e-3).log())
+    depth_edges = _salient_edges(_structure_tensor(log_depth, _DEPTH_GAIN), known, _DEPTH_FLOOR)
+    photo_tensor = halve(_structure_tensor(picture, _COLOUR_GAIN))
+    photo_edges = _salient_edges(photo_tensor, torch.ones_like(known), _COLOUR_FLOOR)
+
+    matches = _cross_correlation(depth_edges, photo_edges)
+    best, in_place = matches.max(), matches[_REACH, _REACH]
+    if best < _MIN_MATCH or in_place > _MAX_MATCH_IN_PLACE * best:
+        return NO_SHIFT
+    row, column = divmod(int(matches.argmax()), len(matches))
+    shift = (row - _REACH, column - _REACH)
+
+    # The aperture problem: along parallel edges every offset matches, and a stripe beside each could pass for it.
+    rows, columns = torch.meshgrid(*[torch.arange(len(matches), device=depth.device)] * 2, indexing="ij")
+    elsewhere = torch.maximum((rows - row).abs(), (columns - column).abs()) > _PEAK_RADIUS
+    if matches[elsewhere].max() > _MAX_SECOND_PEAK * best:
+        return NO_SHIFT
+    gains = ((slide(depth_edges, shift) - depth_edges) * photo_edges).sum(1, keepdim=True)
+    return shift if _z_score(gains) > _MIN_Z_SCORE else NO_SHIFT

@@ -1,5 +1,6 @@
 """S's two error heads. They only read the finished network's features, so they change no depth."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from promptmoge.models.small.blocks import Conv, Inject, Readout, as_features
 from promptmoge.models.small.layers import Pass, compose
 from promptmoge.models.small.resampling import halve, resize
+from promptmoge.models.small.sensor_error import sensor_bound
 from promptmoge.models.small.stencils import blur, gradient
 
 _MAGNITUDES, _GRID_WIDTH, _FINE_WIDTH = 12, 16, 24
@@ -22,6 +24,29 @@ class Errors(NamedTuple):
 
     model: Tensor  # [B, 1, 4h, 4w]
     sensor: Tensor  # [B, 1, h, w]
+
+
+class Estimate(NamedTuple):
+    """Errors as shares of the depth."""
+
+    bound: Tensor  # [B, 1, ·, ·] that S's stays within on 90 % of pixels
+    sensor: Tensor  # [B, 1, h, w] the mean of the sensor's
+
+    def uncertainty(self, depth: Tensor) -> Tensor:
+        """The bound in metres, for [B, 1, H, W] depth."""
+        return resize(self.bound, depth.shape[2:]).mul_(depth)
+
+
+def estimate_as_measured(prompt_depth: Tensor) -> Estimate:
+    """For [B, 1, h, w] gapless, confident readings that S leaves as they are: the sensor's own error alone."""
+    scale = prompt_depth.mean((2, 3), keepdim=True)
+    bound = sensor_bound((prompt_depth / scale).log(), scale, torch.zeros_like(prompt_depth)) / 100
+    return Estimate(bound, bound / math.exp(_LAPLACE_90))
+
+
+def _quadrature(first: Tensor, second: Tensor) -> Tensor:
+    """`torch.hypot`, which the exporters lack."""
+    return torch.addcmul(first * first, second, second).sqrt_()
 
 
 @torch.no_grad()
@@ -61,8 +86,12 @@ class ErrorHeads(nn.Module):
         model = F.pixel_shuffle(self.model_out(fine) + self.sizes_out(magnitudes), 2)
         return Errors(model + _TYPICAL_LOG_ERROR, self.sensor_out(grid) + _TYPICAL_LOG_ERROR)
 
-    def bound(self, errors: Errors, depth: Tensor) -> Tensor:
-        """[B, 1, H, W] metres that the error of `depth` stays within on 90 % of pixels."""
+    def estimate(self, result: Pass) -> Estimate:
+        """The heads' calibrated answers, with the real sensor's error that they cannot know."""
+        learned = self(result)
         slope, offset = self.calibration
-        relative = torch.addcmul(offset, slope, errors.model).clamp_(max=0).exp_()
-        return resize(relative, depth.shape[2:]).mul_(depth)
+        local = torch.addcmul(offset, slope, learned.model).clamp_(max=0).exp_().mul_(100)  # per cent, as the next
+        inherited = sensor_bound(result.grid_filled, result.scale, result.low_confidence)
+        bound = _quadrature(local, resize(inherited, local.shape[2:]))
+        sensor = _quadrature(100 * learned.sensor.exp(), inherited / math.exp(_LAPLACE_90))
+        return Estimate(bound / 100, sensor / 100)
