@@ -20,7 +20,8 @@ _DEPTH_GAIN, _COLOUR_GAIN = 15.0, 6.0  # an edge counts in full from a step of 1
 _DEPTH_FLOOR, _COLOUR_FLOOR = 0.1, 0.08  # of the strength around an edge, so that noise on a bare wall stays small
 _MAX_MATCH_IN_PLACE = 0.62  # as a share of the best offset's match
 _MIN_MATCH = 0.002  # a best match below this is the rounding of a smooth surface, not its edges
-_MIN_Z_SCORE = 3.2  # by which the frame's tiles must prefer the offset, so that no single edge decides
+_MIN_Z_SCORE = 4.0  # by which the frame's tiles must prefer the offset, so that no single edge decides
+_MIN_WIDE_Z_SCORE = 3.0  # likewise on wide parts alone
 _PEAK_RADIUS, _MAX_SECOND_PEAK = 2, 0.8  # beyond that many cells, no offset may match this share as well
 _TILE = 8  # cells
 
@@ -71,16 +72,9 @@ def _z_score(gains: Tensor) -> float:
     return float(tiles.mean() * tiles.numel() ** 0.5 / (tiles.square().mean().sqrt() + 1e-4))
 
 
-def find_shift(depth: Tensor, picture: Tensor) -> Shift:
-    """For one frame's [1, 1, h, w] metres, and its [1, 3, 2h, 2w] photo in 0–1. Zero, unless the evidence is clear."""
-    if min(depth.shape[2:]) < 2 * _TILE:
-        return NO_SHIFT
-    known = (blur((depth > 0).float()) > 0.99).float()
-    log_depth = _without_thin_parts(depth.clamp(min=1e-3).log())
+def _clear_peak(log_depth: Tensor, known: Tensor, photo_edges: Tensor, min_z_score: float) -> Shift:
+    """The offset at which the depth's edges match the photo's best, or zero if it is not clearly the best."""
     depth_edges = _salient_edges(_structure_tensor(log_depth, _DEPTH_GAIN), known, _DEPTH_FLOOR)
-    photo_tensor = halve(_structure_tensor(picture, _COLOUR_GAIN))
-    photo_edges = _salient_edges(photo_tensor, torch.ones_like(known), _COLOUR_FLOOR)
-
     matches = _cross_correlation(depth_edges, photo_edges)
     best, in_place = matches.max(), matches[_REACH, _REACH]
     if best < _MIN_MATCH or in_place > _MAX_MATCH_IN_PLACE * best:
@@ -89,9 +83,26 @@ def find_shift(depth: Tensor, picture: Tensor) -> Shift:
     shift = (row - _REACH, column - _REACH)
 
     # The aperture problem: along parallel edges every offset matches, and a stripe beside each could pass for it.
-    rows, columns = torch.meshgrid(*[torch.arange(len(matches), device=depth.device)] * 2, indexing="ij")
-    elsewhere = torch.maximum((rows - row).abs(), (columns - column).abs()) > _PEAK_RADIUS
-    if matches[elsewhere].max() > _MAX_SECOND_PEAK * best:
+    places = torch.arange(len(matches), device=matches.device)
+    distance = torch.maximum((places[:, None] - row).abs(), (places - column).abs())
+    if matches[distance > _PEAK_RADIUS].max() > _MAX_SECOND_PEAK * best:
         return NO_SHIFT
     gains = ((slide(depth_edges, shift) - depth_edges) * photo_edges).sum(1, keepdim=True)
-    return shift if _z_score(gains) > _MIN_Z_SCORE else NO_SHIFT
+    return shift if _z_score(gains) > min_z_score else NO_SHIFT
+
+
+def find_shift(depth: Tensor, picture: Tensor) -> Shift:
+    """For one frame's [1, 1, h, w] metres, and its [1, 3, 2h, 2w] photo in 0–1. Zero, unless the evidence is clear."""
+    if min(depth.shape[2:]) < 2 * _TILE:
+        return NO_SHIFT
+    log_depth = depth.clamp(min=1e-3).log()
+    known = (blur((depth > 0).float()) > 0.99).float()
+    photo_tensor = halve(_structure_tensor(picture, _COLOUR_GAIN))
+    photo_edges = _salient_edges(photo_tensor, torch.ones_like(known), _COLOUR_FLOOR)
+    shift = _clear_peak(log_depth, known, photo_edges, _MIN_Z_SCORE)
+    if shift == NO_SHIFT:
+        return NO_SHIFT
+    # Thin parts locate the peak best, but the wide ones must bear it out on their own.
+    confirmed = _clear_peak(_without_thin_parts(log_depth), known, photo_edges, _MIN_WIDE_Z_SCORE)
+    disagreement = max(abs(shift[0] - confirmed[0]), abs(shift[1] - confirmed[1]))
+    return shift if confirmed != NO_SHIFT and disagreement <= 1 else NO_SHIFT

@@ -17,7 +17,7 @@ _RANGE_BIAS = 0.02  # metres; as a share of the depth, this offset differs betwe
 _STRONG_RANGE, _FADING = 1.8, 0.025  # beyond those metres the return fades, and the bound grows this much a metre
 _KNEE, _LEVELLING = 7.0, 4.0  # ARKit levels off past 7 m; a reading 4 m beyond that may be half the truth
 _MAX_LEVELLING = 1.4  # squared, the largest bound: a wall at 29 m has read 12 m
-_CONFIDENT_RANGE = 2.5  # metres; another kind of sensor is taken to do no worse farther away, while it is confident
+_CONFIDENT_RANGE = 2.2  # metres; another kind of sensor is taken to do no worse farther away, while it is confident
 _RELIEF_GAIN, _MAX_RELIEF = 7.0, 0.008  # a surface bends between the dots. Larger relief is a step, for the head.
 _LOW_CONFIDENCE = 0.07  # at confidence 0, and half of it at 1
 
