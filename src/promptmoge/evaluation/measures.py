@@ -16,8 +16,15 @@ from promptmoge.types.calibration import calibrate
 
 _RANGES = {"0–1 m": (0, 1), "1–2 m": (1, 2), "2–3 m": (2, 3), "3 m on": (3, np.inf), "5 m on": (5, np.inf)}
 SUBSETS = ("all", "confident", "low-conf", "holes", "edges", "thin", "sensor wrong", "sensor too far", *_RANGES)
-_FEWEST_PIXELS = 100  # a smaller subset would make a frame's mean mere noise
-_BOUNDARY_SIDE = 512
+QUICK = ("all", "L1", "RMSE", "coverage", "bound holds", "ranking")  # the measures that need no `thorough` scoring
+_MIN_PIXELS = 100  # a smaller subset would make a frame's mean mere noise
+_RANKING_STRIDE = 3  # sorting every pixel would take longer than all the other measures
+
+# The report's definitions.
+_EDGE_RADIUS = 3  # pixels
+_THIN_RATIO = 0.9  # of the farthest truth nearby
+_SENSOR_WRONG = 0.15  # relative error
+_BOUNDARY_SIDE, _BOUNDARY_TOLERANCE = 512, 2  # pixels
 
 
 class Measured(NamedTuple):
@@ -29,75 +36,117 @@ def _batch(picture: np.ndarray) -> Tensor:
     return torch.from_numpy(picture)[None, None]
 
 
+def harmonic_mean(precision: float, recall: float) -> float:
+    """The F-score."""
+    return 2 * precision * recall / max(precision + recall, 1e-12)
+
+
+def _sparsification_area(errors: np.ndarray, ranking: np.ndarray) -> float:
+    """The mean error that is left as the highest-ranked pixels are dropped, averaged over every cut."""
+    running_sums = np.cumsum(errors[np.argsort(ranking)], dtype=float)
+    return float(np.mean(running_sums / np.arange(1, len(errors) + 1)))
+
+
 def gap_closed(errors: np.ndarray, ranking: np.ndarray) -> float:
-    """1 if dropping pixels in order of `ranking` lowers the mean error as fast as can be; 0 at chance."""
-    kept = np.arange(1, len(errors) + 1)
-    ours, best = ((np.cumsum(errors[np.argsort(by)], dtype=float) / kept).mean() for by in (ranking, errors))
-    return float((errors.mean() - ours) / max(errors.mean() - best, 1e-12))
+    """Sparsification: 1 if dropping pixels by `ranking` lowers the mean error as fast as can be; 0 at chance."""
+    chance = errors.mean()
+    ranked, oracle = _sparsification_area(errors, ranking), _sparsification_area(errors, errors)
+    return float((chance - ranked) / max(chance - oracle, 1e-12))
+
+
+def _share_near(boundary: Tensor, other: Tensor) -> float:
+    matched = boundary & edges.dilate(other, _BOUNDARY_TOLERANCE)
+    return float(matched.sum() / boundary.sum().clamp(min=1))
 
 
 class Scorer:
-    """Holds what depends only on the case, which every method shares."""
+    """Holds what depends only on the case, which every method shares. All maps are on the truth's grid."""
 
     def __init__(self, case: Case) -> None:
         self.case, self.truth = case, case.truth
-        self._sensor, self._confidence = (nearest(x, case.truth.shape) for x in case.sensor)
+        self._sensor = nearest(case.sensor.depth, case.truth.shape)
+        self._confidence = nearest(case.sensor.confidence, case.truth.shape)
 
     @cached_property
     def _subsets(self) -> dict[str, np.ndarray]:
-        truth, confident = self.truth, self._confidence == 2
-        near_jumps = edges.dilate(edges.jumps(_batch(truth)), 3)[0, 0].numpy()
-        farthest = edges.dilate(_batch(truth), 3)[0, 0].numpy()
-        wrong = confident & (self._sensor > 0) & (np.abs(self._sensor - truth) > 0.15 * truth)
-        masks = [truth > 0, confident, self._confidence == 1, self._confidence == 0, near_jumps]
-        masks += [near_jumps & (truth < 0.9 * farthest), wrong, wrong & (self._sensor > truth)]
-        masks += [(truth >= near) & (truth < far) for near, far in _RANGES.values()]
-        return dict(zip(SUBSETS, masks, strict=True))
+        truth, sensor, confidence = self.truth, self._sensor, self._confidence
+        near_jumps = edges.dilate(edges.jumps(_batch(truth)), _EDGE_RADIUS)[0, 0].numpy()
+        farthest = edges.dilate(_batch(truth), _EDGE_RADIUS)[0, 0].numpy()
+        wrong = (confidence == 2) & (sensor > 0) & (np.abs(sensor - truth) > _SENSOR_WRONG * truth)
+        return {
+            "confident": confidence == 2,
+            "low-conf": confidence == 1,
+            "holes": confidence == 0,
+            "edges": near_jumps,
+            "thin": near_jumps & (truth < _THIN_RATIO * farthest),
+            "sensor wrong": wrong,
+            "sensor too far": wrong & (sensor > truth),
+            **{name: (truth >= near) & (truth < far) for name, (near, far) in _RANGES.items()},
+        }
 
     def _normal_angles(self, depth: np.ndarray, factor: int) -> np.ndarray:
+        """[N] degrees, away from jumps, after pooling by `factor`."""
         known = _batch((self.truth > 0) & (depth > 0))
-        (ours, known), (truth, _) = (edges.pool_known(_batch(x), known, factor) for x in (depth, self.truth))
+        pooled_truth, _ = edges.pool_known(_batch(self.truth), known, factor)
+        pooled_depth, known = edges.pool_known(_batch(depth), known, factor)
         camera = torch.from_numpy(rescale(self.case.intrinsics, (factor, factor), (1, 1))).float()
-        cosines = (edges.central_normals(ours, camera) * edges.central_normals(truth, camera)).sum(1, keepdim=True)
-        return np.degrees(np.arccos(cosines[edges.smooth_interior(truth * known)].numpy().clip(-1, 1)))
+        products = edges.central_normals(pooled_depth, camera) * edges.central_normals(pooled_truth, camera)
+        cosines = products.sum(1, keepdim=True)[edges.smooth_interior(pooled_truth * known)]
+        return np.degrees(np.arccos(cosines.numpy().clip(-1, 1)))
 
-    def _boundary_f(self, depth: np.ndarray) -> dict[str, Measured]:
-        size = tuple(round(side * min(1, _BOUNDARY_SIDE / max(depth.shape))) for side in depth.shape)
+    def _boundary_f(self, depth: np.ndarray) -> Measured:
+        shrink = min(1, _BOUNDARY_SIDE / max(depth.shape))
+        size = tuple(round(side * shrink) for side in depth.shape)
         truth = nearest(self.truth, size)
-        theirs, ours = edges.jumps(_batch(truth)), edges.jumps(_batch(resampled(depth, size) * (truth > 0)))
-        precision, recall = (
-            float((one & edges.dilate(other, 2)).sum() / one.sum().clamp(min=1))
-            for one, other in ((ours, theirs), (theirs, ours))
-        )
-        score = Measured(2 * precision * recall / max(precision + recall, 1e-12), int(theirs.sum()))
-        return {"boundary F": score} if score.pixels else {}
+        true_jumps = edges.jumps(_batch(truth))
+        found_jumps = edges.jumps(_batch(resampled(depth, size) * (truth > 0)))
+        precision, recall = _share_near(found_jumps, true_jumps), _share_near(true_jumps, found_jumps)
+        return Measured(harmonic_mean(precision, recall), int(true_jumps.sum()))
+
+    def _beats_sensor(self, error: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        confident = scored & (self._confidence == 2) & (self._sensor > 0)
+        sensor = self._sensor[confident]
+        if self.case.calibration:
+            sensor = calibrate(sensor, self.case.calibration)
+        return error[confident] < np.abs(sensor - self.truth[confident])
 
     def __call__(self, estimate: Estimate, thorough: bool) -> dict[str, Measured]:
-        """AbsRel under each subset's name, and the other measures under theirs. Only `thorough` gives the slow ones."""
+        """AbsRel under each subset's name, and the other measures under theirs."""
         (depth, bound), truth = estimate, self.truth
-        scored, miss = (truth > 0) & (depth > 0), np.abs(depth - truth)
-        relative = miss / np.maximum(truth, 1e-6)
+        scored = (truth > 0) & (depth > 0)
+        error = np.abs(depth - truth)
+        relative = error / np.maximum(truth, 1e-6)
+
+        # Each measure is the mean of its per-pixel values.
         samples = {
             "all": relative[scored],
-            "L1": miss[scored],
-            "RMSE": miss[scored] ** 2,
+            "L1": error[scored],
+            "RMSE": error[scored] ** 2,
             "coverage": scored[truth > 0],
         }
-        if thorough:
-            samples |= {name: relative[mask & scored] for name, mask in self._subsets.items()}
-            ratio = np.exp(np.abs(np.log(depth[scored] / truth[scored])))
-            table, sure = self.case.calibration, scored & (self._confidence == 2) & (self._sensor > 0)
-            sensor = calibrate(self._sensor[sure], table) if table else self._sensor[sure]
-            angles = self._normal_angles(depth, 1)
-            samples |= {"δ 1.25": ratio < 1.25, "δ 1.05": ratio < 1.05}
-            samples |= {"normals": angles, "normals ¼": self._normal_angles(depth, 4), "normals 11.25°": angles < 11.25}
-            samples["beats sensor"] = miss[sure] < np.abs(sensor - truth[sure])
         if bound is not None:
-            samples["bound holds"] = miss[scored] <= bound[scored]
-        found = {n: Measured(float(x.mean()), x.size) for n, x in samples.items() if x.size >= _FEWEST_PIXELS}
-        if "RMSE" in found:
-            found["RMSE"] = found["RMSE"]._replace(value=found["RMSE"].value ** 0.5)
+            samples["bound holds"] = error[scored] <= bound[scored]
+        if thorough:
+            ratio = np.exp(np.abs(np.log(depth[scored] / truth[scored])))
+            angles = self._normal_angles(depth, 1)
+            samples |= {name: relative[mask & scored] for name, mask in self._subsets.items()}
+            samples |= {
+                "δ 1.25": ratio < 1.25,
+                "δ 1.05": ratio < 1.05,
+                "normals": angles,
+                "normals ¼": self._normal_angles(depth, 4),
+                "normals 11.25°": angles < 11.25,
+                "beats sensor": self._beats_sensor(error, scored),
+            }
+        found = {name: Measured(float(x.mean()), x.size) for name, x in samples.items() if x.size >= _MIN_PIXELS}
+
+        if "all" in found:
+            pixels = found["all"].pixels
+            found["RMSE"] = Measured(found["RMSE"].value ** 0.5, pixels)
             if bound is not None:
-                closed = gap_closed(relative[scored][::3], bound[scored][::3] / depth[scored][::3])
-                found["ranking"] = found["all"]._replace(value=closed)
-        return found | (self._boundary_f(depth) if thorough else {})
+                ranking = bound[scored] / depth[scored]
+                closed = gap_closed(samples["all"][::_RANKING_STRIDE], ranking[::_RANKING_STRIDE])
+                found["ranking"] = Measured(closed, pixels)
+        if thorough and (boundary := self._boundary_f(depth)).pixels:
+            found["boundary F"] = boundary
+        return found

@@ -7,63 +7,87 @@ import numpy as np
 import torch
 
 from promptmoge.evaluation.cases import Case
-from promptmoge.evaluation.predictors import Estimate, Predictor
+from promptmoge.evaluation.predictors import Estimate, Predictor, Request
 from promptmoge.models.attachment.attach import attach
 from promptmoge.models.attachment.fit import trimmed_fit
-from promptmoge.models.attachment.prompt import nearest_fill
-from promptmoge.types.calibration import calibrate
+
+
+class Stage(NamedTuple):
+    title: str
+    calibrated: bool  # stage 1
+    gauge_degree: int | None = None  # None skips stages 2 and 3; 0 skips only the gauge
+    oracle: bool = False  # whether scale and shift are then fitted to the truth
+
 
 STAGES = {
-    "raw": "as it is",
-    "raw fit": "scale and shift to the uncalibrated sensor",
-    "table": "stage 1",
-    "fit": "stages 1 and 2",
-    "att": "stages 1 to 3",
-    "oracle": "scale and shift to the truth",
+    "raw": Stage("as it is", calibrated=False),
+    "raw fit": Stage("scale and shift to the uncalibrated sensor", calibrated=False, gauge_degree=0),
+    "table": Stage("stage 1", calibrated=True),
+    "fit": Stage("stages 1 and 2", calibrated=True, gauge_degree=0),
+    "att": Stage("stages 1 to 3", calibrated=True, gauge_degree=2),
+    "oracle": Stage("scale and shift to the truth", calibrated=True, oracle=True),
+    "image only": Stage("image only", calibrated=False, oracle=True),
 }
-_GAUGE_DEGREES = {"raw fit": 0, "fit": 0, "att": 2}
 
 
 class Method(NamedTuple):
     name: str
     predictor: Predictor
-    stage: str
+    stage: str  # a key of `STAGES`
 
     @staticmethod
     def of(name: str, predictor: Predictor, stage: str | None = None) -> "Method":
-        stage = stage or predictor.usual_stage
-        return Method(name if stage == predictor.usual_stage else f"{name} + {stage}", predictor, stage)
+        """The plain name stands for the stage that its users run."""
+        if stage in (None, predictor.usual_stage):
+            return Method(name, predictor, predictor.usual_stage)
+        return Method(f"{name} + {stage}", predictor, str(stage))
 
 
 def resampled(depth: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Area means going down and bilinear going up; 0 wherever a missing pixel would take part."""
-    how = cv2.INTER_AREA if size[0] < depth.shape[0] else cv2.INTER_LINEAR
-    values, missing = (cv2.resize(x, size[::-1], interpolation=how) for x in (depth, (depth <= 0).astype(np.float32)))
+    interpolation = cv2.INTER_AREA if size[0] < depth.shape[0] else cv2.INTER_LINEAR
+    values = cv2.resize(depth, size[::-1], interpolation=interpolation)
+    missing = cv2.resize((depth <= 0).astype(np.float32), size[::-1], interpolation=interpolation)
     return np.where(missing > 0, 0, values)
 
 
+def _attached(depth: np.ndarray, request: Request, gauge_degree: int) -> np.ndarray:
+    """Stages 2 and 3, for a predictor that does not run them itself."""
+    relative, sensor, confidence = (torch.from_numpy(x)[None, None] for x in (depth, *request.filled()))
+    attached = attach(relative, relative > 0, sensor, confidence, gauge_degree)
+    return torch.where(attached.mask, attached.depth, 0)[0, 0].numpy()
+
+
+def _fitted_to_truth(depth: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    source, target = torch.from_numpy(depth)[None], torch.from_numpy(truth)[None]  # [1, H, W]
+    fit = trimmed_fit(source, target, (source > 0) & (target > 0))
+    return (fit.apply(source).clamp(min=0) * (source > 0))[0].numpy()
+
+
 class Runner:
-    """Runs methods on one case. Each predictor runs once, or twice if the table changes its input."""
+    """Runs methods on one case. Those that ask the same of a predictor share its run."""
 
     def __init__(self, case: Case) -> None:
-        self.case, self._done = case, dict[tuple[Predictor, bool], Estimate]()
-        table = case.calibration
-        self._calibrated = case.sensor._replace(depth=calibrate(case.sensor.depth, table)) if table else case.sensor
+        self.case = case
+        self._estimates: dict[tuple[Predictor, bool, int | None], Estimate] = {}
 
     def __call__(self, method: Method) -> Estimate:
         """On the truth's grid. Raises `InputError` if the method refuses the case."""
-        case, size = self.case, self.case.truth.shape
-        reading = case.sensor if method.stage.startswith("raw") else self._calibrated
-        if (key := (method.predictor, reading is case.sensor)) not in self._done:
-            self._done[key] = method.predictor.run(case.image, reading, size)
-        depth, uncertainty = self._done[key]
-        if method.stage in _GAUGE_DEGREES:
-            relative, *readings = (torch.from_numpy(x)[None, None] for x in (depth, *nearest_fill(*reading)))
-            attached = attach(relative, relative > 0, readings[0], readings[1], _GAUGE_DEGREES[method.stage])
-            depth = torch.where(attached.mask, attached.depth, 0)[0, 0].numpy()
+        case, predictor, stage = self.case, method.predictor, STAGES[method.stage]
+        size = case.truth.shape
+        request = Request(case.image, case.sensor, size, case.calibration if stage.calibrated else None)
+        if predictor.scale_free:
+            # It takes the sensor only together with the fit, which the oracle's own fit then replaces.
+            request = request._replace(gauge_degree=0 if method.stage == "oracle" else stage.gauge_degree)
+
+        key = (predictor, request.table is not None, request.gauge_degree)
+        if key not in self._estimates:
+            self._estimates[key] = predictor.run(request)
+        depth, uncertainty = self._estimates[key]
+
+        if stage.gauge_degree is not None and not predictor.scale_free:
+            depth = _attached(depth, request, stage.gauge_degree)
         depth = resampled(depth, size)
-        if method.stage == "oracle":
-            relative, truth = (torch.from_numpy(x)[None] for x in (depth, case.truth))
-            fit = trimmed_fit(relative, truth, (relative > 0) & (truth > 0))
-            depth = (fit.apply(relative).clamp(min=0) * (relative > 0))[0].numpy()
+        if stage.oracle:
+            depth = _fitted_to_truth(depth, case.truth)
         return Estimate(depth, None if uncertainty is None else resampled(uncertainty, size))

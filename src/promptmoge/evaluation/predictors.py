@@ -13,8 +13,8 @@ from promptmoge.extras import needs_extra
 from promptmoge.inference.pipeline import infer
 from promptmoge.models.attachment.prompt import nearest_fill
 from promptmoge.models.contract import DepthModel
-from promptmoge.models.moge.model import MogeModel
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.calibration import CalibrationTable, calibrate
 from promptmoge.types.checks import check_depth
 from promptmoge.types.exceptions import CheckpointError
 
@@ -22,61 +22,82 @@ PROMPTDA = {
     "promptda": "depth-anything/prompt-depth-anything-vitl-hf",
     "promptda-s": "depth-anything/prompt-depth-anything-vits-hf",
 }
-_PROMPTDA_SIDE = 1008
+_PROMPTDA_SIDE, _PATCH = 1008, 14  # its native longer side, and its ViT's patch
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Request(NamedTuple):
+    image: np.ndarray  # [H, W, 3] uint8
+    sensor: Reading  # uncalibrated
+    size: tuple[int, ...]  # the grid that will be scored
+    table: CalibrationTable | None = None
+    gauge_degree: int | None = None  # for a scale-free predictor; None leaves it with the photo alone
+
+    def filled(self) -> Reading:
+        """The calibrated readings, with every gap given the nearest one."""
+        depth = check_depth(self.sensor.depth)
+        if self.table:
+            depth = calibrate(depth, self.table)
+        return Reading(*nearest_fill(depth, self.sensor.confidence))
 
 
 class Estimate(NamedTuple):
-    depth: np.ndarray  # on any grid; 0 where there is none
-    uncertainty: np.ndarray | None = None
+    depth: np.ndarray  # metres on any grid; 0 where there is none
+    uncertainty: np.ndarray | None = None  # metres, on the same grid
 
 
 class Predictor(NamedTuple):
-    """`run` takes the photo, the readings and the size that will be scored."""
-
-    run: Callable[[np.ndarray, Reading, tuple[int, ...]], Estimate]
+    run: Callable[[Request], Estimate]
     usual_stage: str  # how its users attach it to the sensor
-    image_only: "Predictor | None" = None
+    scale_free: bool = False  # whether it runs the attachment's fit and gauge itself, and can do with no sensor
 
 
-def _filled(reading: Reading) -> np.ndarray:
-    return nearest_fill(check_depth(reading.depth), reading.confidence)[0]
+def _nearest_sensor(request: Request) -> Estimate:
+    return Estimate(nearest(request.filled().depth, request.size))
 
 
-BASELINES = {
-    "sensor": Predictor(lambda _, reading, size: Estimate(nearest(_filled(reading), size)), "raw"),
-    "interpolation": Predictor(lambda _, reading, size: Estimate(cv2.resize(_filled(reading), size[::-1])), "table"),
-}
+def _interpolated_sensor(request: Request) -> Estimate:
+    return Estimate(cv2.resize(request.filled().depth, request.size[::-1], interpolation=cv2.INTER_LINEAR))
+
+
+BASELINES = {"sensor": Predictor(_nearest_sensor, "raw"), "interpolation": Predictor(_interpolated_sensor, "table")}
 
 
 def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1) -> Predictor:
-    def follow_sensor(image: np.ndarray, reading: Reading, _: tuple[int, ...]) -> Estimate:
-        out = infer(model, image, *reading, outputs=("depth", "uncertainty"))
-        return Estimate(*(out[name].cpu().numpy() for name in Estimate._fields if name in out))
+    """The public `infer`, whose options are the attachment's stages."""
 
-    if not isinstance(model, MogeModel):
-        return Predictor(follow_sensor, "table")
+    def run(request: Request) -> Estimate:
+        photo_alone = model.scale_free and request.gauge_degree is None
+        prediction = infer(
+            model,
+            request.image,
+            lidar_depth=None if photo_alone else request.sensor.depth,
+            lidar_conf=None if photo_alone else request.sensor.confidence,
+            refine_steps=steps,
+            num_tokens=tokens,
+            gauge_poly=request.gauge_degree or 0,
+            calibration_lut=request.table,
+            outputs=Estimate._fields,
+        )
+        return Estimate(**{name: value.nan_to_num(posinf=0).cpu().numpy() for name, value in prediction.items()})
 
-    def unattached(image: np.ndarray, *maps: np.ndarray) -> Estimate:
-        photo, readings = torch.from_numpy(image).permute(2, 0, 1) / 255, map(torch.from_numpy, maps)
-        out = model.infer(photo, *readings, num_tokens=tokens, refine_steps=steps, metric_from="cls")
-        return Estimate(out["depth"].nan_to_num(posinf=0).cpu().numpy())
-
-    blind = Predictor(lambda image, *_: unattached(image), "att")
-    return Predictor(lambda image, reading, _: unattached(image, *nearest_fill(*reading)), "att", blind)
+    return Predictor(run, "att" if model.scale_free else "table", model.scale_free)
 
 
 def of_promptda(network: torch.nn.Module) -> Predictor:
     """A `transformers` PromptDepthAnythingForDepthEstimation, at its native 756×1008."""
 
     @torch.no_grad()
-    def run(image: np.ndarray, reading: Reading, _: tuple[int, ...]) -> Estimate:
-        device, shrink = next(network.parameters()).device, _PROMPTDA_SIDE / max(image.shape)
-        photo = torch.from_numpy(image).to(device).permute(2, 0, 1)[None] / 255
-        size = [14 * max(1, round(side * shrink / 14)) for side in image.shape[:2]]
-        mean, deviation = photo.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        pixels = (F.interpolate(photo, size, mode="bilinear", antialias=True) - mean) / deviation
-        prompt = torch.from_numpy(_filled(reading)).to(device)[None, None]
-        return Estimate(network(pixel_values=pixels, prompt_depth=prompt).predicted_depth[0].cpu().numpy())
+    def run(request: Request) -> Estimate:
+        device = next(network.parameters()).device
+        shrink = _PROMPTDA_SIDE / max(request.image.shape)
+        size = [_PATCH * max(1, round(side * shrink / _PATCH)) for side in request.image.shape[:2]]
+        photo = torch.from_numpy(request.image).to(device).permute(2, 0, 1)[None] / 255  # [1, 3, H, W]
+        photo = F.interpolate(photo, size, mode="bilinear", antialias=True)
+        mean, deviation = photo.new_tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION])[..., None, None]  # [3, 1, 1]
+        prompt = torch.from_numpy(request.filled().depth).to(device)[None, None]  # [1, 1, h, w]
+        output = network(pixel_values=(photo - mean) / deviation, prompt_depth=prompt)
+        return Estimate(output.predicted_depth[0].cpu().numpy())
 
     return Predictor(run, "raw")
 

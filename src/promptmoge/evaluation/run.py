@@ -1,7 +1,7 @@
 """Takes a data set through the methods and conditions that its tables need."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,19 +9,22 @@ from itertools import groupby
 import numpy as np
 from tqdm import tqdm
 
-from promptmoge.datasets.sample import DataSet, Entry
+from promptmoge.datasets.sample import DataSet, Entry, Sample
+from promptmoge.datasets.scans import ARKITSCENES
 from promptmoge.evaluation.cases import OWN, Case, make_case
-from promptmoge.evaluation.measures import Measured, Scorer
+from promptmoge.evaluation.measures import QUICK, Measured, Scorer
 from promptmoge.evaluation.methods import Method, Runner
-from promptmoge.evaluation.pictures import error_picture
+from promptmoge.evaluation.predictors import BASELINES
 from promptmoge.evaluation.scores import Scores
 from promptmoge.evaluation.tables import FUSED, Table
+from promptmoge.evaluation.worst_page import WorstFrame
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.types.exceptions import InputError
 
-_QUICK = {"all", "L1", "RMSE", "coverage", "bound holds", "ranking"}
-_WORST, _FUSED_SIDE = 8, 256
-_TRUTH = ""  # among a video's maps by method
+_WORST_KEPT = 8
+_FUSED_SIDE = 256  # pixels; a few for each voxel
+_REPORT_PHOTO_SIDE = 1920  # of ARKitScenes' largest photos, on which the report's figures stand
+_BASELINE = Method.of("interpolation", BASELINES["interpolation"])
 
 
 @dataclass
@@ -29,68 +32,100 @@ class Result:
     dataset: DataSet
     tables: list[Table]
     scores: Scores = field(default_factory=Scores)
-    worst: list[tuple[float, str, bytes]] = field(default_factory=list)  # AbsRel, caption and JPEG, as a heap
+    worst: list[WorstFrame] = field(default_factory=list)  # a heap
     skipped: dict[str, str] = field(default_factory=dict)  # why, by frame
-    refused: dict[str, int] = field(default_factory=lambda: defaultdict(int))  # frames, by method and condition
+    refused: Counter[str] = field(default_factory=Counter)  # frames, by method and condition
+    photo_sizes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # frames, by longer and shorter side
+
+    def notes(self) -> list[str]:
+        """What a reader of the tables must know."""
+        notes = list(self.dataset.notes)
+        for (longer, shorter), count in self.photo_sizes.items():
+            if self.dataset.name == ARKITSCENES and longer < _REPORT_PHOTO_SIDE:
+                notes.append(
+                    f"{count} frames have photos of only {longer}×{shorter}, so these figures cannot be set beside "
+                    "the report's, which are from 1920×1440"
+                )
+        return notes
+
+
+def _plan(tables: list[Table]) -> dict[str, dict[Method, bool]]:
+    """The methods to run under each condition, and whether each needs the slow measures."""
+    plan = defaultdict[str, dict[Method, bool]](dict)
+    for table in tables:
+        for column in table.columns:
+            for method in table.methods:
+                thorough = plan[column.condition].get(method, False)
+                plan[column.condition][method] = thorough or column.measure not in QUICK
+    return plan
 
 
 class _Evaluation:
     def __init__(self, dataset: DataSet, tables: list[Table], pictured: str | None) -> None:
         self.result, self.pictured = Result(dataset, tables), pictured
-        self.plan = defaultdict[str, dict[Method, bool]](dict)  # by condition: whether each is scored thoroughly
-        self.video = defaultdict[str, list[DepthMap]](list)
-        for table in tables:
-            for column in table.columns:
-                needs, slow = self.plan[column.condition], column.measure not in _QUICK
-                needs.update({method: needs.get(method, False) or slow for method in table.methods})
+        self.plan = _plan(tables)
         self.fused = self.plan.pop(FUSED, {})
         if self.fused:
             self.plan[OWN] = dict.fromkeys(self.fused, False) | self.plan[OWN]
+        self.pictured_condition = next(iter(self.plan), None)
+        # The video in hand.
+        self.true_maps: list[DepthMap] = []
+        self.maps = defaultdict[str, list[DepthMap]](list)  # by method
 
     def add_frame(self, entry: Entry) -> None:
-        sample, result = entry.load(), self.result
-        result.scores.rooms[entry.name] = entry.room
-        for condition, methods in self.plan.items():
-            case = make_case(result.dataset, entry.name, sample, condition)
-            run, score, depths = Runner(case), Scorer(case), {_TRUTH: case.truth}
-            for method, thorough in methods.items():
-                try:
-                    estimate = run(method)
-                except InputError:
-                    result.refused[f"{method.name}, {condition}"] += 1
-                    found = {"coverage": Measured(0, int(np.count_nonzero(case.truth)))}
-                else:
-                    found = score(estimate, thorough)
-                    if method in self.fused:
-                        depths[method.name] = estimate.depth
-                    if method.name == self.pictured and condition == next(iter(self.plan)) and "all" in found:
-                        self._keep_if_bad(f"{entry.name} ({condition})", case, estimate.depth, found["all"].value)
-                result.scores.frames[condition, method.name][entry.name] = found
-            if condition == OWN and self.fused and sample.pose is not None:
-                for name, depth in depths.items():
-                    self.video[name].append(DepthMap(depth, case.intrinsics, sample.pose).reduced(_FUSED_SIDE))
+        sample = entry.load()
+        self.result.scores.rooms[entry.name] = entry.room
+        for condition in self.plan:
+            self._add_case(entry.name, sample, condition)
+        self.result.photo_sizes[tuple(sorted(sample.image.shape[:2], reverse=True))] += 1
 
-    def _keep_if_bad(self, caption: str, case: Case, depth: np.ndarray, error: float) -> None:
+    def _add_case(self, name: str, sample: Sample, condition: str) -> None:
+        case = make_case(self.result.dataset, name, sample, condition)
+        run, score = Runner(case), Scorer(case)
+        pose = sample.pose if condition == OWN and self.fused else None
+        if pose is not None:
+            self.true_maps.append(DepthMap(case.truth, case.intrinsics, pose).reduced(_FUSED_SIDE))
+
+        for method, thorough in self.plan[condition].items():
+            frames = self.result.scores.frames[condition, method.name]
+            try:
+                estimate = run(method)
+            except InputError:
+                self.result.refused[f"{method.name}, {condition}"] += 1
+                frames[name] = {"coverage": Measured(0, int(np.count_nonzero(case.truth)))}
+                continue
+            frames[name] = found = score(estimate, thorough)
+            if pose is not None and method in self.fused:
+                self.maps[method.name].append(DepthMap(estimate.depth, case.intrinsics, pose).reduced(_FUSED_SIDE))
+            if (method.name, condition) == (self.pictured, self.pictured_condition) and "all" in found:
+                self._keep_if_bad(name, condition, case, estimate.depth, found["all"].value)
+
+    def _keep_if_bad(self, name: str, condition: str, case: Case, depth: np.ndarray, error: float) -> None:
         worst = self.result.worst
-        if len(worst) < _WORST or error > worst[0][0]:
-            push = heapq.heappush if len(worst) < _WORST else heapq.heappushpop
-            push(worst, (error, caption, error_picture(case.image, case.sensor.depth, depth, case.truth)))
+        if len(worst) == _WORST_KEPT:
+            if error <= worst[0].error:
+                return
+            heapq.heappop(worst)
+        baseline_error = Scorer(case)(Runner(case)(_BASELINE), thorough=False)["all"].value
+        heapq.heappush(worst, WorstFrame.of(name, condition, case, depth, (error, baseline_error)))
 
     def end_video(self, entry: Entry) -> None:
-        if len(truths := self.video.pop(_TRUTH, [])) > 1:
+        if len(self.true_maps) > 1:
             from promptmoge.evaluation.reconstruction import compare, fused  # only this needs Open3D
 
-            reference, scores = fused(truths), self.result.scores
+            true_surface, scores = fused(self.true_maps), self.result.scores
             scores.rooms[entry.video] = entry.room
-            for name, maps in self.video.items():
-                scores.frames[FUSED, name][entry.video] = compare(fused(maps), reference)
-        self.video.clear()
+            for method, maps in self.maps.items():
+                scores.frames[FUSED, method][entry.video] = compare(fused(maps), true_surface)
+        self.true_maps.clear()
+        self.maps.clear()
 
 
 def evaluate(dataset: DataSet, tables: list[Table], pictured: str | None, warn: Callable[[str], None]) -> Result:
     """`pictured` names the method whose worst frames are kept. A damaged frame is reported and passed over."""
     evaluation = _Evaluation(dataset, tables, pictured)
-    for _, video in groupby(tqdm(dataset.entries, dataset.name, unit="frame", leave=False), lambda entry: entry.video):
+    entries = tqdm(dataset.entries, dataset.name, unit="frame", leave=False)
+    for _, video in groupby(entries, lambda entry: entry.video):
         for entry in video:
             try:
                 evaluation.add_frame(entry)
