@@ -14,52 +14,53 @@ from promptmoge.reconstruction.options import ScanOptions
 from promptmoge.types.frame import Frame
 
 _PROGRAM = ("-m", "promptmoge")
-_SWEPT = 24
+_VIEW, _SERVING = "view, until it serves", "Open"  # its row, and how its last line starts
+_WRITTEN_FRAMES, _CALLED_FRAMES = 24, 4  # enough for each side of the overhead's ratio to settle
 
 
 def time_commands(model: Sequence[str], frames: Mapping[str, Frame], scratch: Path, runs: int) -> Iterator[Row]:
     """`model` holds the options that choose the model."""
-    yield Row("commands", "--help", "", min(time_python([*_PROGRAM, "--help"])[0] for _ in range(runs)))
-    yield Row("commands", "importing PyTorch", "", min(time_python(["-c", "import torch"])[0] for _ in range(runs)))
+    yield Row("commands", "--help", "", time_python([*_PROGRAM, "--help"], runs).seconds)
+    yield Row("commands", "importing PyTorch", "", time_python(["-c", "import torch"], runs).seconds)
     out = scratch / "result"
     for size, frame in frames.items():
         photo, depth, confidence = write_frame(scratch, frame)
-        command = [*_PROGRAM, "infer", *model, "--image", photo, "--depth", depth, "--conf", confidence, "--out", out]
-        yield Row("commands", "infer", size, *min(time_python(command) for _ in range(runs)))  # type: ignore[arg-type]
+        files: list[str | Path] = ["--image", photo, "--depth", depth, "--conf", confidence, "--out", out]
+        yield Row("commands", "infer", size, *time_python([*_PROGRAM, "infer", *model, *files], runs))
         if size == USUAL:
-            yield Row("commands", "view, until it serves", size, *time_python([*_PROGRAM, "view", out], until="Open"))
-    yield Row("commands", "demo", "", *time_python([*_PROGRAM, "demo", *model, "--out", out]))
+            yield Row("commands", _VIEW, size, *time_python([*_PROGRAM, "view", out], until=_SERVING))
+    yield Row("commands", "demo", "", *time_python([*_PROGRAM, "demo", *model, "--out", scratch / "demo"]))
 
 
 def time_scans(
     model: Sequence[str], loaded: DepthModel, lengths: Sequence[int], scratch: Path, seed: int
 ) -> Iterator[Row]:
-    for frames in lengths:
-        write_scan(scan := scratch / f"scan{frames}", frames, seed)
-        out, length = scratch / f"results{frames}", f"{frames} frames"
-        commands: dict[str, list[str | Path]] = {
-            "infer": ["infer", scan, "--out", out / "depth"],
-            "fuse": ["fuse", scan, "--out", out / "room.glb"],
-            "export": ["export", scan, "--format", "nerfstudio", "--out", out / "splat"],
+    """`model` holds the options that choose the model that is `loaded`."""
+    for length in lengths:
+        scan, out, label = scratch / f"scan{length}", scratch / f"results{length}", f"{length} frames"
+        write_scan(scan, length, seed)
+        outputs: dict[str, list[str | Path]] = {
+            "infer": ["--out", out / "depth"],
+            "fuse": ["--out", out / "room.glb"],
+            "export": ["--format", "nerfstudio", "--out", out / "splat"],
         }
-        for name, words in commands.items():
-            yield Row("scans", name, length, *time_python([*_PROGRAM, *words, *model]))
-        yield Row(
-            "scans", "view, until it serves", length, *time_python([*_PROGRAM, "view", scan, *model], until="Open")
-        )
-    yield _sweep_overhead(loaded, scratch / f"scan{max(lengths)}", scratch / "swept")
+        for command, output in outputs.items():
+            yield Row("scans", command, label, *time_python([*_PROGRAM, command, scan, *output, *model]))
+        yield Row("scans", _VIEW, label, *time_python([*_PROGRAM, "view", scan, *model], until=_SERVING))
+    yield _scan_overhead(loaded, scratch / f"scan{max(lengths)}", scratch / "overhead")
 
 
-def _sweep_overhead(model: DepthModel, scan: Path, out: Path) -> Row:
+def _scan_overhead(model: DepthModel, scan: Path, out: Path) -> Row:
+    """What a frame of `infer CAPTURE` costs, beside the model's call alone."""
     capture = open_capture(scan)
-    capture = capture[:: max(1, len(capture) // _SWEPT)]
-    some, outs = list(capture[:4]), (out / str(number) for number in count())
-    jobs = [
-        lambda: [infer_frame(model, frame) for frame in some],
-        lambda: write_depth_folder(model, capture, next(outs), (), ScanOptions(frames="all")),
-    ]
-    calls, whole = best_times(jobs, 1)
-    ratio = whole / len(capture) / (calls / len(some))
-    return Row(
-        "scans", "each frame, with decoding and writing", USUAL, whole / len(capture), f"{ratio:.2f}× its infer call"
-    )
+    capture = capture[:: max(1, len(capture) // _WRITTEN_FRAMES)]
+    decoded = list(capture[:_CALLED_FRAMES])
+    folders = (out / str(number) for number in count())  # a used folder would be resumed
+    jobs = {
+        "calls": lambda: [infer_frame(model, frame) for frame in decoded],
+        "scan": lambda: write_depth_folder(model, capture, next(folders), (), ScanOptions(frames="all")),
+    }
+    times = best_times(jobs, runs=1)
+    per_call, per_frame = times["calls"] / len(decoded), times["scan"] / len(capture)
+    note = f"{per_frame / per_call:.2f}× its infer call"
+    return Row("scans", "each frame, with decoding and writing", USUAL, per_frame, note)

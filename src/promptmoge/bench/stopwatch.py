@@ -5,21 +5,35 @@ because a child starts with its parent's peak memory.
 """
 
 import json
-import resource
 import subprocess
 import sys
 import time
 
-if __name__ == "__main__":
-    (_, until, *arguments), start, line = sys.argv, time.perf_counter(), ""
-    with subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as run:
+
+def _peak_bytes() -> int | None:
+    """Of the children that have ended. Windows keeps no such figure."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+
+
+def main(until: str, *arguments: str) -> None:
+    start, line = time.perf_counter(), ""
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as run:
         for line in run.stdout or ():
             if until and line.startswith(until):
-                run.kill()
+                run.terminate()
                 break
-    if run.returncode and not (until and line.startswith(until)):
-        sys.exit(line.strip() or f"it ended with status {run.returncode}")
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(json.dumps([time.perf_counter() - start, peak]))
+        else:
+            if run.wait():
+                sys.exit(line.strip() or f"it ended with status {run.returncode}")
+        seconds = time.perf_counter() - start
+    print(json.dumps([seconds, _peak_bytes()]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
