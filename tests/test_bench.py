@@ -13,7 +13,7 @@ def test_it_times_stages_and_commands(tmp_path, miniature, capsys, monkeypatch, 
     options = ["--model", "S", miniature, "--parts", "stages", "scans", "--frames", 3, "--runs", 1]
     assert "GiB" in run(capsys, "bench", *options, "--out", tmp_path)
     timed = {row["what"] for row in json.loads((tmp_path / "bench.json").read_text())["rows"]}
-    assert timed > {"decoding", "S: depth", f"{miniature.name}: refiner", "fuse", "view, until it serves"}
+    assert timed > {"decoding", "S, to return depth", f"{miniature.name}: refiner", "fuse", "view, until it serves"}
 
 
 def test_a_long_scan_has_every_frame_posed(tmp_path, monkeypatch):

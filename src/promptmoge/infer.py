@@ -2,36 +2,63 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from promptmoge.cli.frame import refuse_to_overwrite
 from promptmoge.cli.main import short_errors
 
-_FILES = ("depth.npy", "depth_mm.png", "points.ply")
-
-
-def _run(options: argparse.Namespace) -> None:
+if TYPE_CHECKING:
     import numpy as np
 
-    from promptmoge.inference.loading import load_model
-    from promptmoge.inference.pipeline import infer
-    from promptmoge.io.atomic import staged
-    from promptmoge.io.loose_files import read_frame
+    from promptmoge.types.prediction import Prediction
+
+_DEPTH_FILE, _MILLIMETRE_FILE, _CLOUD_FILE = _FILES = ("depth.npy", "depth_mm.png", "points.ply")
+_RECEIPT_FILE = "receipt.json"  # by which a later run knows these files for its own
+
+
+def _write(folder: Path, image: "np.ndarray", prediction: "Prediction") -> None:
+    """As published: millimetres are truncated, and the cloud holds every pixel of the model's mask."""
+    import numpy as np
+
     from promptmoge.io.results import AXES
     from promptmoge.io.writers import write_cloud, write_png
 
-    refuse_to_overwrite((options.image, options.depth, options.conf), (options.out / name for name in _FILES))
+    depth, points, mask = (prediction[name].cpu().numpy() for name in ("depth", "points", "mask"))
+    np.save(folder / _DEPTH_FILE, depth)
+    millimetres = np.where(mask, depth * 1000, 0).clip(0, np.iinfo(np.uint16).max)
+    write_png(folder / _MILLIMETRE_FILE, millimetres.astype(np.uint16))
+    write_cloud(folder / _CLOUD_FILE, points, image, mask, f"metres; {AXES}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    from promptmoge.inference.loading import load_model
+    from promptmoge.inference.pipeline import infer
+    from promptmoge.io.fingerprints import files_fingerprint
+    from promptmoge.io.loose_files import read_frame
+    from promptmoge.io.outputs import claim
+
     frame = read_frame(options.image, options.depth, options.conf, turn_depth=False)
-    model = load_model(options.model, options.base, options.device)
-    out = infer(model, frame.image, frame.depth, frame.confidence, options.steps, gauge_poly=options.gauge_poly)
-    depth, points, mask = (out[name].cpu().numpy() for name in ("depth", "points", "mask"))
-    with staged(options.out) as scratch:
-        depth_file, millimetre_file, cloud_file = (scratch / name for name in _FILES)
-        np.save(depth_file, depth)
-        write_png(millimetre_file, np.where(mask, depth * 1000, 0).clip(0, 65535).astype(np.uint16))
-        write_cloud(cloud_file, points, frame.image, mask, f"metres; {AXES}")
-    scale, shift = out["metric_fit"].tolist()
-    size, median = f"{depth.shape[1]}x{depth.shape[0]}", np.median(depth[mask])
-    print(f"{size}, median depth {median:.3f} m, s = {scale:.4f}, t = {shift:.4f}, written to {options.out}")
+    out = options.out or Path("out")
+    with claim(
+        out / _RECEIPT_FILE,
+        _FILES,
+        source=files_fingerprint(options.image),
+        any_source=options.out is not None,
+        overwrite=options.overwrite,
+        inputs=(options.image, options.depth, options.conf),
+        whole_folder=True,
+    ) as output:
+        model = load_model(options.model, options.base, options.device)
+        readings = (frame.depth, frame.confidence)
+        prediction = infer(model, frame.image, *readings, refine_steps=options.steps, gauge_poly=options.gauge_poly)
+        with output.staged() as scratch:
+            _write(scratch, frame.image, prediction)
+
+    height, width = prediction.size
+    median = prediction["depth"][prediction["mask"]].median()
+    scale, shift = prediction["metric_fit"].tolist()
+    print(f"{width}x{height}, median depth {median:.3f} m, s = {scale:.4f}, t = {shift:.4f}, written to {out}")
+    for assumption in frame.assumptions:
+        print(f"Assumed: {assumption}")
 
 
 if __name__ == "__main__":
@@ -43,7 +70,8 @@ if __name__ == "__main__":
     parser.add_argument("--base")
     parser.add_argument("--steps", type=int, default=1)
     parser.add_argument("--gauge_poly", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=Path("out"))
+    parser.add_argument("--out", type=Path, help="the folder to write to; by default out")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--overwrite", action="store_true", help="replace others' files, or another photo's result")
     with short_errors():
         _run(parser.parse_args())

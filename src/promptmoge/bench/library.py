@@ -111,7 +111,7 @@ def time_stages(models: Mapping[str, DepthModel], frame: Frame, scratch: Path, r
     prediction = infer_frame(next(iter(models.values())), frame)
     jobs: dict[str, Job] = {
         "decoding": partial(read_frame, photo, depth, confidence),
-        "writing every file": partial(write_result, scratch / "written", frame, prediction, {}),
+        "writing every file": partial(write_result, scratch, frame, prediction, {}),
     }
     for what, seconds in best_times(jobs, runs).items():
         yield Row("stages", what, USUAL, seconds)

@@ -77,7 +77,7 @@ def _record(result: Result) -> dict[str, Any]:
         }
     return {
         "name": result.dataset.name,
-        "notes": result.notes(),
+        "notes": result.dataset.notes,
         "tables": {t.title: {"reference": t.reference, "rows": _rows(scores, t)} for t in result.tables},
         "skipped": sorted(result.skipped),
         "refused": result.refused,

@@ -10,7 +10,6 @@ import numpy as np
 from tqdm import tqdm
 
 from promptmoge.datasets.sample import DataSet, Entry, Sample
-from promptmoge.datasets.scans import ARKITSCENES
 from promptmoge.evaluation.cases import OWN, Case, make_case
 from promptmoge.evaluation.measures import QUICK, Measured, Scorer
 from promptmoge.evaluation.methods import Method, Runner
@@ -23,7 +22,6 @@ from promptmoge.types.exceptions import InputError
 
 _WORST_KEPT = 8
 _FUSED_SIDE = 256  # pixels; a few for each voxel
-_REPORT_PHOTO_SIDE = 1920  # of ARKitScenes' largest photos, on which the report's figures stand
 _BASELINE = Method.of("interpolation", BASELINES["interpolation"])
 
 
@@ -35,18 +33,6 @@ class Result:
     worst: list[WorstFrame] = field(default_factory=list)  # a heap
     skipped: dict[str, str] = field(default_factory=dict)  # why, by frame
     refused: Counter[str] = field(default_factory=Counter)  # frames, by method and condition
-    photo_sizes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # frames, by longer and shorter side
-
-    def notes(self) -> list[str]:
-        """What a reader of the tables must know."""
-        notes = list(self.dataset.notes)
-        for (longer, shorter), count in self.photo_sizes.items():
-            if self.dataset.name == ARKITSCENES and longer < _REPORT_PHOTO_SIDE:
-                notes.append(
-                    f"{count} frames have photos of only {longer}×{shorter}, so these figures cannot be set beside "
-                    "the report's, which are from 1920×1440"
-                )
-        return notes
 
 
 def _plan(tables: list[Table]) -> dict[str, dict[Method, bool]]:
@@ -77,7 +63,6 @@ class _Evaluation:
         self.result.scores.rooms[entry.name] = entry.room
         for condition in self.plan:
             self._add_case(entry.name, sample, condition)
-        self.result.photo_sizes[tuple(sorted(sample.image.shape[:2], reverse=True))] += 1
 
     def _add_case(self, name: str, sample: Sample, condition: str) -> None:
         case = make_case(self.result.dataset, name, sample, condition)

@@ -10,20 +10,37 @@ from promptmoge.geometry.orientation import Orientation
 from promptmoge.inference.pipeline import infer
 from promptmoge.models.contract import DepthModel
 from promptmoge.types.frame import Frame
-from promptmoge.types.prediction import Prediction
+from promptmoge.types.prediction import Prediction, SensorMaps
 
 
-def _turn(name: str, value: Tensor, turn: Orientation) -> Tensor:
+def _turned_axes(x: Any, y: Any, turn: Orientation) -> tuple[Any, Any]:
+    """The components, to the right and down, of a vector in the turned picture."""
+    if turn.transpose:
+        x, y = y, x
+    return (-x if turn.flip_columns else x), (-y if turn.flip_rows else y)
+
+
+def _turned_tensor(name: str, value: Tensor, turn: Orientation) -> Tensor:
     if name == "metric_fit":
         return value
     if name == "intrinsics":
         return value.new_tensor(turn.intrinsics(value.cpu().numpy(), (1, 1)))
-    value = torch.rot90(value, (-1 if turn.flip_columns else 1) if turn.transpose else 2)
+    if turn.transpose:
+        value = value.transpose(0, 1)
+    value = value.flip([axis for axis, flipped in enumerate((turn.flip_rows, turn.flip_columns)) if flipped])
     if name in ("points", "normal"):
-        x, y = (value[..., 1], value[..., 0]) if turn.transpose else (value[..., 0], value[..., 1])
-        vectors = torch.stack([-x if turn.flip_columns else x, -y if turn.flip_rows else y, value[..., 2]], -1)
+        x, y, z = value.unbind(-1)
+        vectors = torch.stack([*_turned_axes(x, y, turn), z], -1)
         return vectors.nan_to_num_(torch.nan, torch.inf, torch.inf)  # masked points stay at plus infinity
     return value.contiguous()
+
+
+def _turn(prediction: Prediction, turn: Orientation) -> None:
+    prediction.update({name: _turned_tensor(name, value, turn) for name, value in prediction.items()})
+    prediction.size = turn.size(prediction.size)
+    prediction.report.sensor_shift = _turned_axes(*prediction.report.sensor_shift, turn)
+    if prediction.sensor is not None:
+        prediction.sensor = SensorMaps(*map(turn.map, prediction.sensor))
 
 
 def infer_frame(model: DepthModel, frame: Frame, **options: Any) -> Prediction:
@@ -31,12 +48,15 @@ def infer_frame(model: DepthModel, frame: Frame, **options: Any) -> Prediction:
 
     `options` are those of `infer`; pass a capture's `calibration` as `calibration_lut`.
     """
-    turn, known = frame.orientation, frame.intrinsics_source != TYPICAL
-    depth, confidence = (None if x is None else turn.map(x) for x in (frame.depth, frame.confidence))
-    intrinsics = turn.intrinsics(frame.intrinsics, frame.image.shape) if known else None
+    turn = frame.orientation
+    depth = None if frame.depth is None else turn.map(frame.depth)
+    confidence = None if frame.confidence is None else turn.map(frame.confidence)
+    camera_known = frame.intrinsics_source != TYPICAL
+    intrinsics = turn.intrinsics(frame.intrinsics, frame.image.shape) if camera_known else None
+
     prediction = infer(model, turn.map(frame.image), depth, confidence, intrinsics=intrinsics, **options)
-    if known:
+    if camera_known:
         prediction.report.intrinsics_source = frame.intrinsics_source
-    if any(turn):
-        prediction.update({name: _turn(name, value, turn.inverse()) for name, value in prediction.items()})
+    if turn != Orientation():
+        _turn(prediction, turn.inverse())
     return prediction
