@@ -34,6 +34,9 @@ def test_calibrate_from_truth_undoes_a_known_bias(tour, tmp_path, capsys):
 def test_calibrate_from_the_board_that_it_prints(tour, tmp_path, capsys):
     run(capsys, "calibrate", "--print-board", tmp_path / "board.png")
     run(capsys, "calibrate", "--print-board", tmp_path / "board.pdf")
+    run(capsys, "calibrate", "--print-board", tmp_path / "board.pdf")  # the same board again
+    with pytest.raises(SystemExit, match="not this board"):
+        run(capsys, "calibrate", "--print-board", tmp_path / "board.pdf", "--square-mm", 30)
     page = Image.open(tmp_path / "board.png")
     metres_per_dot, camera, frames = 0.0254 / page.info["dpi"][0], centred(1100, (1080, 1440)), []
     points_across = float(re.search(rb"MediaBox \[ ?0 0 ([\d.]+)", (tmp_path / "board.pdf").read_bytes())[1])

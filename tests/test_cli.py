@@ -9,6 +9,7 @@ import trimesh
 from PIL import ExifTags, Image
 
 from promptmoge.cli.main import main
+from promptmoge.io.atomic import locked
 from promptmoge.io.results import FILES
 
 
@@ -74,6 +75,37 @@ def test_a_failed_write_keeps_the_earlier_result(arguments, tmp_path, monkeypatc
     with pytest.raises(SystemExit, match="No space"):
         main([*arguments, "--calibration", "arkitscenes", "--out", str(tmp_path / "out")])
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def test_it_says_what_it_assumed_and_keeps_the_sky_out_of_the_cloud(arguments, tmp_path, capsys):
+    depth = np.load(tmp_path / "depth.npy")
+    depth[:12] = 0
+    Image.fromarray(np.uint16(256 * depth)).save(tmp_path / "kitti.png")
+    main([*arguments[:-1], str(tmp_path / "kitti.png"), "--out", str(tmp_path / "out")])
+    said, record = capsys.readouterr().out, json.loads((tmp_path / "out/result.json").read_text())
+    assert "millimetres" in said and "from 0.256 to 0.768 m" in said and "leaves out 23%" in said
+    assert "millimetres" in record["assumptions"][0] and record["sensor_range"] == [0.256, 0.768]
+    _, y, z = trimesh.load(tmp_path / "out/points.ply").vertices.T
+    assert (record["intrinsics"]["fy"] * y / z + 192).min() == pytest.approx(88, abs=1)
+    assert np.isfinite(np.load(tmp_path / "out/depth.npy")).all()
+
+
+def test_only_our_own_result_is_replaced(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cloud = tmp_path / "out/points.ply"
+    cloud.parent.mkdir()
+    cloud.write_text("the user's own")
+    with pytest.raises(SystemExit, match=r"points\.ply: exists.*--overwrite"):
+        main(arguments)
+    assert cloud.read_text() == "the user's own"
+    main([*arguments, "--overwrite"])
+
+    Image.open("photo.jpg").save("photo.jpg", quality=50)
+    with pytest.raises(SystemExit, match="another input"):
+        main(arguments)
+    with locked(cloud.parent), pytest.raises(SystemExit, match="another run"):
+        main([*arguments, "--overwrite"])
+    main([*arguments, "--out", str(cloud.parent)])  # the user chose this name
 
 
 def test_demo_cuts_the_error(tmp_path, capsys):

@@ -159,6 +159,8 @@ def test_degraded_prompts_and_a_page_whose_names_stay_text(tmp_path, view, capsy
     )
     page = (tmp_path / "worst.html").read_text()
     assert page.count("<img") == 1 and "<script>" not in page and "<b>" not in page
+    assert f"of S: {rows['S']['sensor']['mean']:.2%}" in page and page.count("linear-gradient") == 4
+    assert f"interpolated sensor: {rows['interpolation']['sensor']['mean']:.2%}" in page
     (dataset,) = open_datasets(data, "validation")
     assert np.count_nonzero(make_case(dataset, "", dataset.entries[0].load(), "112 beams").sensor.depth) == 112
 

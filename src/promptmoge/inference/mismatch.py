@@ -35,6 +35,7 @@ _MAX_PARALLEL = 0.9  # outlines that all run one way fit any stripe
 _PLAIN_AGREEMENT = 0.85  # above it, nothing else is tried
 _CHANCE_AGREEMENT = 0.4  # unrelated pictures give about 0.25
 _PARTIAL_AGREEMENT, _CLEAR_TILE_PEAK = 0.55, 4.1  # under the first, tiles with such peaks have moved apart
+_WEAK_AGREEMENT, _CHANCE_PEAK = 0.6, 3.8  # under both, a few outlines have met edges by luck
 
 
 class MismatchError(InputError):
@@ -106,7 +107,9 @@ def _alternatives(outlines: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
     centre = (np.array([[width], [height]]) - 1) / 2
     for zoom in _ZOOMS:
         magnified = cv2.warpAffine(outlines, np.hstack([zoom * np.eye(2), (1 - zoom) * centre]), (width, height))
-        cause = f"shows a view about {max(zoom, 1 / zoom):.1f} times {'wider' if zoom > 1 else 'narrower'} than the photo"
+        cause = (
+            f"shows a view about {max(zoom, 1 / zoom):.1f} times {'wider' if zoom > 1 else 'narrower'} than the photo"
+        )
         yield magnified, f"{cause}, as from another lens; align it to the colour camera first"
 
 
@@ -145,7 +148,8 @@ def matches_photo(image: np.ndarray, depth: np.ndarray) -> bool | None:
         if other_agreement > _PARTIAL_AGREEMENT:  # or it is a like view, such as another frame's, that fits in part
             raise MismatchError(f"the depth {cause}")
     moved_apart = agreement < _PARTIAL_AGREEMENT and tile_peak > _CLEAR_TILE_PEAK
-    return not (agreement < _CHANCE_AGREEMENT or moved_apart or fits_otherwise(_TO_DOUBT))
+    by_chance = agreement < _CHANCE_AGREEMENT or (agreement < _WEAK_AGREEMENT and own_peak < _CHANCE_PEAK)
+    return not (by_chance or moved_apart or fits_otherwise(_TO_DOUBT))
 
 
 def unplaced_bound(depth: Tensor, readings: np.ndarray) -> Tensor:

@@ -36,7 +36,9 @@ def _structure_tensor(across: np.ndarray, down: np.ndarray) -> np.ndarray:
     return cv2.merge([across_energy - down_energy, 2 * across * down, across_energy + down_energy])
 
 
-def _levelled(tensor: np.ndarray, half_step: float, noise_multiple: float, known: np.ndarray | None = None) -> np.ndarray:
+def _levelled(
+    tensor: np.ndarray, half_step: float, noise_multiple: float, known: np.ndarray | None = None
+) -> np.ndarray:
     energy = tensor[..., 2]
     noise = noise_multiple**2 * float(np.median(energy if known is None else energy[known]))
     return tensor[..., :2] / (energy[..., None] + max(half_step**2, noise))
