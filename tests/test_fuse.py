@@ -1,5 +1,6 @@
 """`promptmoge fuse`."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -10,9 +11,8 @@ import trimesh
 from scans import ceiling_of, run, surface_of, wall
 from scipy.spatial import KDTree
 
-from promptmoge.io.meshes import read_mesh
-
-pytestmark = pytest.mark.usefixtures("open3d")
+from promptmoge.cli.options import ScanCommand
+from promptmoge.io.meshes import read_surface
 
 
 @pytest.mark.parametrize("app", ["arkitscenes", "tilted record3d"])
@@ -30,7 +30,7 @@ def test_fuse_measures_the_room_with_y_up(room, tour, tmp_path, capsys, app):
     np.testing.assert_allclose([width, length], np.sort(np.ptp(room.eyes, axis=0)[::2] + 0.8), atol=0.05)
     assert ceiling == pytest.approx(ceiling_of(room), abs=0.015)
     assert ("Levelled from the floor" in said) == (app != "arkitscenes")
-    vertices, _, colours = read_mesh(tmp_path / "room.glb")
+    vertices, colours = read_surface(tmp_path / "room.glb").sample(300_000)
     assert np.ptp(vertices[:, 1]) == pytest.approx(ceiling_of(room), abs=0.15)
     assert abs(colours.mean() - np.mean([frame.image for frame in tour])) < 20
     if app == "arkitscenes":
@@ -70,13 +70,16 @@ def test_doubtful_depth_is_left_out_and_an_empty_mesh_is_an_error(tour, tmp_path
     assert area / trimesh.load(out).area == pytest.approx(0.55, abs=0.03)
 
 
-def test_small_islands_go():
-    from promptmoge.meshing.fusion import tidy
-
-    pieces = [trimesh.creation.icosphere(1).apply_translation((5, 0, 0)), trimesh.creation.icosphere(4)]
-    both = trimesh.util.concatenate(pieces)
-    kept = tidy(both.vertices, both.faces, np.zeros((len(both.vertices), 3), np.uint8))
-    np.testing.assert_allclose(kept.triangles, pieces[1].triangles, atol=0.01)
+def test_a_taken_name_is_refused_before_the_work(tour, tmp_path, capsys, monkeypatch):
+    apps.scanner_app(tmp_path / "a", wall(tour, count=2))
+    apps.scanner_app(tmp_path / "b", wall(tour, 3, count=2))
+    monkeypatch.chdir(tmp_path)
+    said = run(capsys, "fuse", "a", "--voxel", 0.05)
+    assert json.loads((tmp_path / "room.scan.json").read_text())["verdict"] in said.split("\n")
+    assert sorted(path.name for path in tmp_path.glob("*.*")) == ["room.glb", "room.preview.jpg", "room.scan.json"]
+    monkeypatch.setattr(ScanCommand, "reconstruct", None)
+    with pytest.raises(SystemExit, match=r"another input.*--overwrite"):
+        run(capsys, "fuse", "b")
 
 
 def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_path, capsys):
@@ -93,5 +96,5 @@ def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_pat
 def test_the_real_chair_is_where_the_apps_own_mesh_has_it(shared, tmp_path, capsys):
     scan = shared / "data/captures/3dscannerapp__chair"
     run(capsys, "fuse", scan, "--out", tmp_path / "chair.glb")
-    theirs = read_mesh(scan / "export.obj")[0]
-    assert np.median(KDTree(read_mesh(tmp_path / "chair.glb")[0]).query(theirs)[0]) < 0.015
+    theirs = read_surface(scan / "export.obj").vertices
+    assert np.median(KDTree(read_surface(tmp_path / "chair.glb").sample(10**6)[0]).query(theirs)[0]) < 0.015

@@ -1,33 +1,65 @@
 """`promptmoge fuse`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from promptmoge.cli.options import ScanCommand
-from promptmoge.types.exceptions import InputError
+
+if TYPE_CHECKING:
+    from promptmoge.meshing.mesh import Mesh
+
+_PLY_TRIANGLES = 1_000_000  # a PLY's colours are in its vertices, so it needs more of them
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fuse(ScanCommand):
-    """Fuse a scan into a coloured mesh in metres, with +Y up."""
+    """Fuse a scan into a photo-textured mesh in metres, with +Y up."""
 
     out: Path = Path("room.glb")
-    """The mesh to write: .glb or .ply."""
+    """The mesh to write: .glb, .usdz, .obj or .ply. Or a point cloud: .las, or .ply with --cloud."""
+    object: bool = False
+    """Only the thing that the scan circles, without the floor, standing on the origin."""
+    triangles: int | None = None
+    """At most this many. By default 250,000, or a million in a PLY."""
+    cloud: bool = False
+    """Write coloured points instead of triangles."""
+    texture: bool = True
+    """Texture the mesh with the photos. Otherwise only its vertices have colours."""
+    texture_size: int | None = None
+    """The texture's width in pixels. By default as the photos need: up to 4096, or 8192 for a very large scan."""
     voxel: float | None = None
-    """The voxel size in metres. By default 1/180 of the typical distance, so about 1 cm in a room."""
+    """The voxel size in metres. By default from the scan's range, noise and size; about 8 mm in a room."""
 
     def run(self) -> None:
-        if self.out.suffix.lower() not in (".glb", ".ply") or self.out.is_dir():
-            raise InputError(f"{self.out}: the mesh must be a file ending in .glb or .ply")
-        if self.voxel is not None and not 0.0005 <= self.voxel <= 10:
-            raise InputError("--voxel is in metres, from 0.0005 to 10")
-        capture = self.open(self.capture)
+        from promptmoge.meshing.files import PREVIEW_SUFFIX, claim_mesh, is_cloud
+        from promptmoge.meshing.options import MeshOptions
 
+        cloud = is_cloud(self.out, self.cloud)
+        ply_mesh = self.out.suffix.lower() == ".ply" and not cloud
+        options = MeshOptions(
+            voxel=self.voxel,
+            triangles=_PLY_TRIANGLES if ply_mesh and self.triangles is None else self.triangles,
+            texture=self.texture and not ply_mesh,
+            texture_size=self.texture_size,
+            object=self.object,
+        )
+        capture = self.open(self.capture)
+        with claim_mesh(self.out, capture, self.overwrite) as output:
+            with self.reconstruct(capture, full_size=False) as scan:
+                mesh = scan.mesh(**asdict(options))
+            mesh.write(output, self.out.name, cloud=cloud, with_preview=True)
+
+        print(*scan.report.details(), *mesh.notes, self._size(mesh), sep="\n")
+        what = "a point cloud" if cloud else f"{len(mesh.faces):,} triangles"
+        print(f"Wrote {what}, from voxels of {1000 * mesh.voxel:.1f} mm, to {self.out}")
+        print(f"Beside it: {self.out.with_suffix(PREVIEW_SUFFIX).name}, and the details in {output.record}")
+        print(scan.report.verdict())
+
+    def _size(self, mesh: "Mesh") -> str:
         from promptmoge.plans.dimensions import measure
 
-        with self.reconstruct(capture, full_size=False) as scan:
-            mesh = scan.mesh(voxel=self.voxel)
-        mesh.save(self.out)
-        print(*scan.report.details(), measure(mesh.to_trimesh()).describe(), sep="\n")
-        print(f"Wrote {len(mesh.faces):,} triangles, from voxels of {1000 * mesh.voxel:.1f} mm, to {self.out}")
-        print(scan.report.verdict())
+        if not self.object:
+            return measure(mesh.to_trimesh()).describe()
+        width, height, depth = mesh.vertices.max(0) - mesh.vertices.min(0)
+        return f"Object: width {width:.3f} m, depth {depth:.3f} m, height {height:.3f} m."

@@ -1,113 +1,159 @@
-"""A scan as a folder for splatting or NeRF training: photos, sharp depth, normals, cameras and a seed cloud."""
+"""A scan as a folder for splatting or NeRF training: photos, depth, normals, cameras, a seed cloud and masks."""
 
 import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, get_args
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from promptmoge.exports import folder as names
+from promptmoge.exports.cameras import Pinhole, shared_pinholes
+from promptmoge.exports.colmap import PosedImage, write_model
+from promptmoge.exports.folder import Layout, claim_export
+from promptmoge.exports.seeds import SeedCloud, Seeds
+from promptmoge.geometry.camera import rescale
+from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import FLIP_YZ, rigid, transform
-from promptmoge.io.atomic import staged
+from promptmoge.io.outputs import Output
 from promptmoge.io.writers import millimetres, normal_colours, write_cloud, write_jpeg, write_png
+from promptmoge.meshing.evidence import Evidence
+from promptmoge.meshing.objects import fuse_object
+from promptmoge.meshing.raster import project, rasterise
+from promptmoge.meshing.surface import Geometry, choose_voxel, fuse_surface
 from promptmoge.reconstruction.predictions import progress
 from promptmoge.reconstruction.result import Reconstruction
 from promptmoge.types.exceptions import InputError
 
 _Y_TO_Z_UP = rigid(Rotation.from_euler("x", 90, degrees=True), 0)
-_SEEDS_PER_FRAME, _SEED_SPACING = 8000, 1 / 100  # the spacing is a share of the scan's typical depth
+_TRIANGLES = 100_000  # of the surface that seeds and masks come from
+_SEED_VOXELS = 1.5  # times a mesh's voxel, which is about as far apart as the seeds are
+_MASK_MARGIN = 0.003  # of the photo's longer side, so that the mask holds the whole outline
+_OUTLINE_GAP = 0.01  # of the same: the widest strip of flying pixels
+_INVERSE_LEVELS = 2**16  # Inria's trainer divides by this
 
 
-class _View(NamedTuple):
-    name: str
-    size: tuple[int, ...]
-    camera: np.ndarray
-    points: np.ndarray  # [N, 3] seeds in the camera's axes
-    colours: np.ndarray
-    pose: np.ndarray = np.eye(4)
+def _exported_view(
+    evidence: Evidence, name: str, cameras: dict[tuple[int, ...], Pinhole]
+) -> tuple[DepthMap, np.ndarray]:
+    """The frame and its [H, W, 3] uint8 normals, through the shared camera."""
+    whole = evidence.cleared(name, evidence.scan.full_view(name))
+    assert whole.image is not None and whole.weight is not None
+    camera, normals = cameras[whole.depth.shape], normal_colours(evidence.scan.normals(name, whole.depth.shape))
+    depth, weight, normals = (
+        camera.resampled(picture, whole.intrinsics, cv2.INTER_NEAREST)
+        for picture in (whole.depth, whole.weight, normals)
+    )
+    image = camera.resampled(whole.image, whole.intrinsics, cv2.INTER_CUBIC)
+    normals[weight <= 0] = 128
+    return DepthMap(depth, camera.intrinsics, evidence.local_pose(whole.pose), weight, image=image), normals
 
 
-def _write_frame(folder: Path, scan: Reconstruction, name: str) -> _View:
-    whole = scan.full_view(name)
-    assert whole.image is not None
-    write_jpeg(folder / "images" / f"{name}.jpg", whole.image)
-    write_png(folder / "depth" / f"{name}.png", millimetres(whole.depth))
-    write_png(folder / "normals" / f"{name}.png", normal_colours(scan.normals(name, whole.depth.shape)))
-    view = scan.view(name).trusted()
-    points = np.random.default_rng(0).permutation(view.points()[view.depth > 0])[:_SEEDS_PER_FRAME].copy()
-    columns, rows = _pixels(points, whole.intrinsics).astype(int).T
-    return _View(name, whole.depth.shape, whole.intrinsics, points, whole.image[rows, columns])
+def _inverse_depth(view: DepthMap, scale: float) -> np.ndarray:
+    """uint16. Inria's trainer has no value for unknown, and takes 0 for infinity; so outlines keep their depth."""
+    assert view.weight is not None
+    width = 2 * round(_OUTLINE_GAP * max(view.depth.shape) / 2) + 3
+    known = cv2.morphologyEx(np.uint8(view.weight > 0), cv2.MORPH_CLOSE, np.ones((width, width), np.uint8))
+    levels = np.divide(_INVERSE_LEVELS / scale, view.depth, np.zeros_like(view.depth), where=view.depth * known > 0)
+    return np.minimum(levels + 0.5, _INVERSE_LEVELS - 1).astype(np.uint16)
 
 
-def _pixels(points: np.ndarray, camera: np.ndarray) -> np.ndarray:
-    return (points @ camera.T)[:, :2] / points[:, 2:]
+def _mask(view: DepthMap, geometry: Geometry) -> np.ndarray:
+    ids = rasterise(project(geometry.vertices, view.intrinsics, view.pose), geometry.faces, view.depth.shape)[1]
+    width = 2 * round(_MASK_MARGIN * max(ids.shape)) + 1
+    return cv2.dilate(np.uint8(255) * (ids >= 0), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)))
 
 
-def _placed(views: list[_View], scan: Reconstruction) -> list[_View]:
-    """In a world whose +Z is up, with one seed at most in each small cube."""
-    views = [view._replace(pose=_Y_TO_Z_UP @ scan.poses[view.name]) for view in views]
-    world = np.concatenate([transform(view.pose, view.points) for view in views])
-    cubes = ((world - world.min(0)) / (_SEED_SPACING * scan.typical_depth)).astype(np.int64)
-    keep = np.zeros(len(world), bool)
-    keep[np.unique(np.ravel_multi_index(tuple(cubes.T), cubes.max(0) + 1), return_index=True)[1]] = True
-    shares = np.split(keep, np.cumsum([len(view.points) for view in views]))
-    return [
-        v._replace(points=v.points[share], colours=v.colours[share]) for v, share in zip(views, shares, strict=False)
-    ]
+def _camera_fields(camera: Pinhole) -> dict[str, Any]:
+    values = (*camera.intrinsics.flat[[0, 4, 2, 5]].tolist(), *camera.size[::-1])
+    return dict(zip(("fl_x", "fl_y", "cx", "cy", "w", "h"), values, strict=True))
 
 
-def _write_nerfstudio(folder: Path, views: list[_View]) -> None:
+def _write_nerfstudio(folder: Path, images: list[PosedImage], cloud: SeedCloud, masks: bool) -> None:
     frames = [
         {
-            "file_path": f"images/{view.name}.jpg",
-            "depth_file_path": f"depth/{view.name}.png",
-            "normal_file_path": f"normals/{view.name}.png",
-            "transform_matrix": (view.pose @ FLIP_YZ).tolist(),
-            **dict(zip(("fl_x", "fl_y", "cx", "cy"), view.camera.flat[[0, 4, 2, 5]].tolist(), strict=True)),
-            "w": view.size[1],
-            "h": view.size[0],
+            "file_path": f"{names.IMAGES}/{image.name}.jpg",
+            "depth_file_path": f"{names.DEPTH}/{image.name}.png",
+            "normal_file_path": f"{names.NORMALS}/{image.name}.png",
+            **({"mask_path": f"{names.MASKS}/{image.name}.png"} if masks else {}),
+            "transform_matrix": (image.pose @ FLIP_YZ).tolist(),
+            **_camera_fields(image.camera),
         }
-        for view in views
+        for image in images
     ]
-    scene = {"camera_model": "OPENCV", "orientation_override": "none", "ply_file_path": "seeds.ply", "frames": frames}
-    (folder / "transforms.json").write_text(json.dumps(scene, indent=1) + "\n")
-    points = np.concatenate([transform(view.pose, view.points) for view in views])
-    colours = np.concatenate([view.colours for view in views])
-    write_cloud(folder / "seeds.ply", points, colours, np.ones(len(points), bool), "metres; +Z up")
+    scene = {"camera_model": "OPENCV", "orientation_override": "none", "ply_file_path": names.SEEDS}
+    if all(image.camera is images[0].camera for image in images):
+        scene |= _camera_fields(images[0].camera)
+    (folder / names.TRANSFORMS).write_text(json.dumps(scene | {"frames": frames}, indent=1) + "\n")
+    write_cloud(folder / names.SEEDS, cloud.points, cloud.colours, np.ones(len(cloud.points), bool), "metres; +Z up")
 
 
-def _write_colmap(folder: Path, views: list[_View]) -> None:
-    """Each seed has a track of one: the pixel that it came from."""
-    cameras, images, points = [], [], list[str]()
-    for number, view in enumerate(views, 1):
-        cameras.append(_line(number, "PINHOLE", *view.size[::-1], *view.camera.flat[[0, 4, 2, 5]]))
-        to_camera, first = np.linalg.inv(view.pose), len(points) + 1
-        rotation = Rotation.from_matrix(to_camera[:3, :3]).as_quat(scalar_first=True)
-        images.append(_line(number, *rotation, *to_camera[:3, 3], number, f"{view.name}.jpg"))
-        pixels = _pixels(view.points, view.camera).tolist()
-        images.append(_line(*(f"{x:.2f} {y:.2f} {seed}" for seed, (x, y) in enumerate(pixels, first))))
-        seeds = zip(transform(view.pose, view.points).round(5).tolist(), view.colours.tolist(), strict=True)
-        points += [_line(first + n, *position, *colour, 0, number, n) for n, (position, colour) in enumerate(seeds)]
-    (folder / "sparse/0").mkdir(parents=True)
-    for name, lines in (("cameras", cameras), ("images", images), ("points3D", points)):
-        (folder / f"sparse/0/{name}.txt").write_text("".join(lines), "utf-8")
+def _write_colmap(folder: Path, images: list[PosedImage], cloud: SeedCloud, inverse_scale: float) -> None:
+    write_model(folder / names.MODEL, images, cloud)
+    scales = {image.name: {"scale": inverse_scale, "offset": 0.0} for image in images}
+    (folder / names.MODEL / "depth_params.json").write_text(json.dumps(scales, indent=1) + "\n")
 
 
-def _line(*values: object) -> str:
-    return " ".join(map(str, values)) + "\n"
+def write_export(scan: Reconstruction, output: Output, layout: Layout, masks: bool) -> list[str]:
+    """Into an output that was claimed before the work began. Returns what was left out, as sentences."""
+    evidence = Evidence(scan, depth_only=False)
+    if masks:
+        geometry, spacing, _ = fuse_object(evidence, None, _TRIANGLES)
+    else:
+        spacing = _SEED_VOXELS * choose_voxel(evidence)
+        geometry = fuse_surface(evidence, spacing, _TRIANGLES)
+    seeds, images = Seeds(geometry, spacing), []
+    wholes = (scan.store.read_full_size(name) for name in scan.poses)
+    cameras = shared_pinholes(Pinhole(whole.intrinsics, whole.depth.shape) for whole in wholes)
+    by_size = {camera.size: camera for camera in cameras.values()}
+    # One scale for all frames, since Inria's trainer distrusts those that differ.
+    inverse_scale = 1.1 / min(
+        float(t.depth.min(initial=np.inf, where=t.depth > 0)) for t in evidence.thumbnails.values()
+    )
+
+    with output.staged() as folder:
+
+        def path(kind: str, file: str) -> Path:
+            (folder / kind).mkdir(exist_ok=True)
+            return folder / kind / file
+
+        for name in progress(scan.poses, "writing", scan.options.verbose):
+            view, normals = _exported_view(evidence, name, cameras)
+            assert view.image is not None
+            trusted, png = replace(view.trusted(), image=view.image), f"{name}.png"
+            write_jpeg(path(names.IMAGES, f"{name}.jpg"), view.image)
+            write_png(path(names.DEPTH, png), millimetres(trusted.depth))
+            write_png(path(names.NORMALS, png), normals)
+            if layout == "colmap":
+                write_png(path(names.INVERSE_DEPTH, png), _inverse_depth(view, inverse_scale))
+            else:
+                shutil.copyfile(path(names.NORMALS, png), path(names.DN_SPLATTER_NORMALS, png))
+            if masks:
+                write_png(path(names.MASKS, png), _mask(view, geometry))
+            seeds.look(trusted)
+            images.append(PosedImage(name, by_size[view.depth.shape], _Y_TO_Z_UP @ view.pose))
+
+        cloud = seeds.cloud()
+        cloud = cloud._replace(points=transform(_Y_TO_Z_UP, cloud.points))
+        if layout == "colmap":
+            _write_colmap(folder, images, cloud, inverse_scale)
+        else:
+            _write_nerfstudio(folder, images, cloud, masks)
+        record = evidence.record(_Y_TO_Z_UP)
+        for entry, image in zip(record["cameras"], images, strict=True):
+            entry["normalised_intrinsics"] = rescale(image.camera.intrinsics, image.camera.size, (1, 1)).tolist()
+        (folder / names.RECORD).write_text(json.dumps(record), "utf-8")
+    return evidence.notes
 
 
-def require_empty(folder: Path) -> None:
-    """Trainers read whatever lies in these folders, so old files must not stay; and they are not ours to delete."""
-    for name in ("images", "depth", "normals", "sparse", "transforms.json", "seeds.ply"):
-        if (folder / name).exists():
-            raise InputError(f"{folder / name}: already exists; choose an empty --out")
-
-
-def export(scan: Reconstruction, folder: Path, layout: Literal["nerfstudio", "colmap"]) -> None:
-    require_empty(folder)
-    with staged(folder) as scratch:
-        for name in ("images", "depth", "normals"):
-            (scratch / name).mkdir()
-        views = [_write_frame(scratch, scan, name) for name in progress(scan.poses, "writing", scan.options.verbose)]
-        (_write_colmap if layout == "colmap" else _write_nerfstudio)(scratch, _placed(views, scan))
+def export(
+    scan: Reconstruction, folder: Path, layout: Layout, *, object: bool = False, overwrite: bool = False
+) -> None:
+    """With `object`, also masks of the thing that the scan circles, and seeds of that alone."""
+    if layout not in get_args(Layout):
+        raise InputError(f"format must be 'nerfstudio' or 'colmap', not {layout!r}")
+    with claim_export(folder, scan.capture, overwrite) as output:
+        write_export(scan, output, layout, object)

@@ -15,9 +15,30 @@ def write_png(path: Path, picture: np.ndarray) -> None:
     path.write_bytes(encoded.data)
 
 
+def _jpeg(image: np.ndarray, quality: int, *more: int) -> bytes:
+    options = (cv2.IMWRITE_JPEG_QUALITY, quality, *more)
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
 def write_jpeg(path: Path, image: np.ndarray) -> None:
-    options = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
-    path.write_bytes(cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].data)
+    """Nearly lossless, with colour at full resolution."""
+    path.write_bytes(_jpeg(image, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444))
+
+
+def texture_jpeg(image: np.ndarray) -> bytes:
+    """A third of `write_jpeg`'s size, for files that are sent around."""
+    return _jpeg(image, 88)
+
+
+def linear_colours(colours: np.ndarray) -> np.ndarray:
+    """0 to 1, from uint8 sRGB."""
+    level = np.arange(256) / 255
+    return np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)[colours]
+
+
+def table_text(line: str, rows: np.ndarray) -> str:
+    """One %-formatted line for each row; several times faster than `numpy.savetxt`."""
+    return (line + "\n") * len(rows) % tuple(rows.ravel().tolist())
 
 
 def normal_colours(normal: np.ndarray) -> np.ndarray:

@@ -1,125 +1,214 @@
-"""A truncated signed distance volume on Open3D's voxel block grid.
+"""A truncated signed distance field (Curless and Levoy 1996) on sparse blocks of voxels.
 
-Open3D finds the blocks and extracts the mesh. The update is ours, since its own gives every pixel the
-same weight and never clears the empty space between the camera and a surface.
+Unlike the usual libraries' update, this one weights each pixel, widens the truncation with the noise, and carves
+the free space between the camera and a surface.
 """
 
 from collections.abc import Iterable
+from itertools import product
 
-import numba
+import cv2
 import numpy as np
 
-from promptmoge.extras import needs_extra
 from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.meshing.kernels import apply, kernel, row
+from promptmoge.meshing.surface_nets import BLOCK, surface_nets
 from promptmoge.types.exceptions import InputError
 
-with needs_extra("room"):
-    import open3d as o3d
+MAX_BLOCKS = 500_000  # about 6 GB with the mesh
+_KEY_BITS = 21  # for each of a block's three coordinates
+_KEY_OFFSET = 1 << (_KEY_BITS - 1)
+_MIN_BAND, _MAX_BAND = 2.5, 12.0  # voxels on either side of a surface
+_BAND_PER_NOISE = 2.5  # standard deviations, so that two frames' copies of one surface merge
+_MAX_FOOTPRINT = 8.0  # voxels; a pixel that is wider than this is too far away to make a surface
+_FREE_SPACE_WEIGHT = 0.12  # a view that misses a thin leg must not outvote one that has it
+_BEHIND_FALLOFF = 2.0
+_MIN_FACING = 0.2  # cosine; limits how far along its ray a grazing pixel reaches
+_NORMALS_SIDE = 320  # normals at the working size are noisier than the surface
+_TILE = 16  # pixels; blocks are culled against the farthest depth in each
 
-MAX_BLOCKS = 500_000  # about 10 GB with the mesh; a large flat at 1 cm takes a quarter of it
-_BLOCK = 8
-_BAND = 3.0  # voxels on either side of a surface
-_WELL_SEEN = 0.05  # a voxel with this much weight from photos takes nothing from depth-only frames
-_SEEN_THROUGH = 0.04  # a view that misses a thin leg must not outvote one that has it
-_GREY = 150.0
+
+@kernel
+def _key(x: int, y: int, z: int) -> int:
+    return (x + _KEY_OFFSET) << 2 * _KEY_BITS | (y + _KEY_OFFSET) << _KEY_BITS | (z + _KEY_OFFSET)
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _update(
-    corners: np.ndarray,  # [N, 3] each block's first voxel, as intrinsics × camera coordinates
-    steps: np.ndarray,  # [3, 3] the same for one voxel along x, y and z
-    blocks: np.ndarray,  # [N] where each is stored
-    volume: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    frame: np.ndarray,  # [H, W, 3] depth, weight, and the band's depth along the ray
-    image: np.ndarray,  # [H, W, 3], or empty for a depth-only frame
+@kernel
+def _touched_blocks(depth: np.ndarray, to_blocks: np.ndarray, pixel_width: float) -> list[int]:
+    """Keys, with repeats, of the blocks near each pixel's patch of surface. `pixel_width` is in blocks, at 1 m."""
+    keys = [0][:0]
+    recent = np.full(1 << 14, -1)  # a direct-mapped cache, which spares the caller most repeats
+    last = (0, 0, 0, -1, -1, -1)
+    for v in range(depth.shape[0]):
+        for u in range(depth.shape[1]):
+            z = np.float64(depth[v, u])
+            if not 0 < z * pixel_width < _MAX_FOOTPRINT / BLOCK:
+                continue
+            x, y, w = apply(to_blocks, ((u + 0.5) * z, (v + 0.5) * z, z))
+            reach = 1.5 / BLOCK + z * pixel_width
+            low_x, low_y, low_z = int(np.floor(x - reach)), int(np.floor(y - reach)), int(np.floor(w - reach))
+            box = (low_x, low_y, low_z, int(np.floor(x + reach)), int(np.floor(y + reach)), int(np.floor(w + reach)))
+            if box == last:
+                continue
+            last = box
+            for i in range(box[0], box[3] + 1):
+                for j in range(box[1], box[4] + 1):
+                    for k in range(box[2], box[5] + 1):
+                        key, slot = _key(i, j, k), (i * 1021 + j * 67 + k * 4099) & (len(recent) - 1)
+                        if recent[slot] != key:
+                            recent[slot] = key
+                            keys.append(key)
+    return keys
+
+
+@kernel
+def _may_be_seen(centre: tuple[float, float, float], reach: np.ndarray, farthest: np.ndarray) -> bool:
+    """Whether a block, with this projected centre and half extent, is in the picture and not behind everything."""
+    x, y, z = centre
+    near, far = max(z - reach[2], 1e-3), z + reach[2]
+    if far <= 0:
+        return False
+    left = max(min((x - reach[0]) / near, (x - reach[0]) / far) / _TILE, 0.0)
+    right = min(max((x + reach[0]) / near, (x + reach[0]) / far) / _TILE, farthest.shape[1] - 1.0)
+    top = max(min((y - reach[1]) / near, (y - reach[1]) / far) / _TILE, 0.0)
+    bottom = min(max((y + reach[1]) / near, (y + reach[1]) / far) / _TILE, farthest.shape[0] - 1.0)
+    for v in range(int(top), int(np.floor(bottom)) + 1):
+        for u in range(int(left), int(np.floor(right)) + 1):
+            if farthest[v, u] > near:
+                return True
+    return False
+
+
+@kernel
+def _integrate(
+    sums: np.ndarray,  # [N, 8, 8, 8] weighted distances, in bands
+    weights: np.ndarray,  # [N, 8, 8, 8]
+    blocks: np.ndarray,  # [N, 3]
+    projection: np.ndarray,  # [3, 4] from voxels to homogeneous pixels
+    frame: np.ndarray,  # [H, W, 3] depth, weight, and one over the band's length along the ray
+    farthest: np.ndarray,  # [H / 16, W / 16] the deepest end of a band in each tile
+    free: float,
+    falloff: float,
 ) -> None:
-    distance, total, colour, photo_total = volume
-    for number, block in enumerate(blocks):
-        for voxel in range(_BLOCK**3):
-            i, j, k = voxel % _BLOCK, voxel // _BLOCK % _BLOCK, voxel // _BLOCK**2
-            z = corners[number, 2] + i * steps[0, 2] + j * steps[1, 2] + k * steps[2, 2]
-            if z <= 0:
-                continue
-            u = (corners[number, 0] + i * steps[0, 0] + j * steps[1, 0] + k * steps[2, 0]) / z
-            v = (corners[number, 1] + i * steps[0, 1] + j * steps[1, 1] + k * steps[2, 1]) / z
-            if not (0 <= u < frame.shape[1] and 0 <= v < frame.shape[0]):
-                continue
-            row, column = int(v), int(u)
-            weight, signed = frame[row, column, 1], (frame[row, column, 0] - z) / frame[row, column, 2]
-            if weight <= 0 or signed <= -1 or (len(image) == 0 and photo_total[block, voxel] > _WELL_SEEN):
-                continue
-            # What lies behind a surface is a guess, and thin things end there.
-            weight *= _SEEN_THROUGH if signed > 1 else min(1.0, 1.5 * (1 + signed))
-            total[block, voxel] += weight
-            distance[block, voxel] += (min(signed, 1.0) - distance[block, voxel]) * weight / total[block, voxel]
-            if len(image):
-                weight *= 0.1 if signed > 1 else 1.0  # takes a colour from afar only for want of a better
-                photo_total[block, voxel] += weight
-                for channel in range(3):
-                    change = image[row, column, channel] - colour[block, voxel, channel]
-                    colour[block, voxel, channel] += change * weight / photo_total[block, voxel]
+    half = (BLOCK - 1) / 2
+    reach = np.empty(3)
+    for axis in range(3):
+        reach[axis] = half * (abs(projection[axis, 0]) + abs(projection[axis, 1]) + abs(projection[axis, 2]))
+    height, width = frame.shape[:2]
+    for block in range(len(blocks)):
+        x0, y0, z0 = row(blocks, block)
+        x0, y0, z0 = BLOCK * x0, BLOCK * y0, BLOCK * z0
+        if not _may_be_seen(apply(projection, (x0 + half, y0 + half, z0 + half)), reach, farthest):
+            continue
+        for i in range(BLOCK):
+            for j in range(BLOCK):
+                x, y, start = apply(projection, (x0 + i, y0 + j, z0))
+                for k in range(BLOCK):
+                    z = start + k * projection[2, 2]
+                    inverse = 1 / z
+                    u, v = (x + k * projection[0, 2]) * inverse, (y + k * projection[1, 2]) * inverse
+                    if not (z > 0 and 0 <= u < width and 0 <= v < height):
+                        continue
+                    column, line = np.uint32(u), np.uint32(v)
+                    signed = (frame[line, column, 0] - z) * frame[line, column, 2]
+                    if signed <= -1:
+                        continue
+                    # What lies behind a surface is a guess, and thin things end there.
+                    behind = min(1.0, falloff * (1 + signed))
+                    weight = frame[line, column, 1] * (free if signed > 1 else behind * behind)
+                    sums[block, i, j, k] += weight * min(signed, 1.0)
+                    weights[block, i, j, k] += weight
 
 
-def _grid(voxel: float, blocks: int) -> "o3d.t.geometry.VoxelBlockGrid":
-    return o3d.t.geometry.VoxelBlockGrid(
-        ("tsdf", "weight", "color"), (o3d.core.float32,) * 3, (1, 1, 3), voxel, _BLOCK, blocks
-    )
+def _coordinates(keys: np.ndarray) -> np.ndarray:
+    return (keys[:, None] >> np.array([2 * _KEY_BITS, _KEY_BITS, 0]) & (2 * _KEY_OFFSET - 1)) - _KEY_OFFSET
 
 
-def _blocks_near(maps: Iterable[DepthMap], voxel: float) -> np.ndarray:
-    found = o3d.core.HashSet(10_000, o3d.core.int32, (3,))
-    for depth_map in maps:
-        if depth_map.depth[:-3:4, :-3:4].any():  # Open3D looks at these pixels, and fails if all are empty
-            camera, extrinsic = o3d.core.Tensor(depth_map.intrinsics), o3d.core.Tensor(np.linalg.inv(depth_map.pose))
-            depth = o3d.t.geometry.Image(depth_map.depth)
-            found.insert(_grid(voxel, 1).compute_unique_block_coordinates(depth, camera, extrinsic, 1.0, 1e4, _BAND))
-        if found.size() > MAX_BLOCKS:
-            raise InputError(f"the scan is too large for voxels of {voxel:.3g} m; choose a larger --voxel")
-    return found.key_tensor().numpy()[found.active_buf_indices().numpy()]
+def _facing(view: DepthMap) -> np.ndarray:
+    """[H, W]: metres along the surface's normal for each metre of depth."""
+    coarse = view.trusted().reduced(_NORMALS_SIDE)
+    facing = np.abs(np.einsum("ijk,ijk->ij", coarse.points(), coarse.normals())) / np.maximum(coarse.depth, 1e-6)
+    known = np.float32(coarse.depth > 0)
+    facing = (cv2.blur(facing, (3, 3)) + 1e-3) / (cv2.blur(known, (3, 3)) + 2e-3)
+    return cv2.resize(facing.clip(_MIN_FACING, 1), view.depth.shape[::-1])
 
 
 class Volume:
-    def __init__(self, maps: Iterable[DepthMap], voxel: float) -> None:
-        """Makes room around the surfaces of all maps, so that each frame can also clear what another put there."""
-        self.voxel, self._keys = voxel, _blocks_near(maps, voxel)
-        self._grid = _grid(voxel, len(self._keys) + 1)
-        self._blocks = (
-            self._grid.hashmap().activate(o3d.core.Tensor(self._keys))[0].numpy()
-            if len(self._keys)
-            else np.empty(0, np.int32)
-        )
-        distance, total, colour = (self._grid.attribute(name).numpy() for name in ("tsdf", "weight", "color"))
-        distance[:], total[:], colour[:] = 0, 0, _GREY
-        flat = (len(total), _BLOCK**3)
-        self._buffers = (
-            distance.reshape(flat),
-            total.reshape(flat),
-            colour.reshape(*flat, 3),
-            np.zeros(flat, np.float32),
+    def __init__(
+        self,
+        views: Iterable[DepthMap],
+        voxel: float,
+        *,
+        typical_depth: float = 2.0,
+        noise: float = 0.0,
+        bounds: np.ndarray | None = None,
+    ) -> None:
+        """Makes room around the surfaces of all views, so that each can also carve what another put there.
+
+        `noise` is the depth's standard deviation in metres at `typical_depth`. `bounds` [2, 3] crops the volume.
+        """
+        self.voxel, self._typical_depth, self._noise = voxel, typical_depth, noise
+        found: set[int] = set()
+        for view in views:
+            to_blocks = view.pose[:3] / (BLOCK * voxel)
+            to_blocks[:, :3] = to_blocks[:, :3] @ np.linalg.inv(view.intrinsics)
+            found.update(_touched_blocks(view.trusted().depth, to_blocks, 1 / (view.intrinsics[0, 0] * BLOCK * voxel)))
+            if len(found) > MAX_BLOCKS and bounds is None:
+                break
+        self._keys = np.sort(np.fromiter(found, np.int64))
+        if bounds is not None:
+            low, high = np.floor(bounds / (BLOCK * voxel))
+            blocks = _coordinates(self._keys)
+            self._keys = self._keys[((blocks >= low) & (blocks <= high)).all(1)]
+        if len(self._keys) > MAX_BLOCKS:
+            raise InputError(f"the scan is too large for voxels of {voxel:.3g} m; choose a larger --voxel")
+        self._blocks = _coordinates(self._keys)
+        self._sums = np.zeros((len(self._keys), BLOCK, BLOCK, BLOCK), np.float32)
+        self._weights = np.zeros_like(self._sums)
+
+    def integrate(self, view: DepthMap, weight: np.ndarray, _image: None = None) -> None:
+        """`weight` is [H, W], 0 to 1."""
+        facing = _facing(view)
+        distance = np.maximum(view.depth * np.float32(1 / self._typical_depth), np.float32(0.5))
+        noise = self._noise * distance * np.sqrt(distance)  # between a LiDAR's linear growth and stereo's square
+        band = (_BAND_PER_NOISE * noise).clip(_MIN_BAND * self.voxel, _MAX_BAND * self.voxel) / facing
+        weight = (weight * facing * (view.depth > 0) / distance**2).astype(np.float32)
+        frame = cv2.merge([view.depth, weight, (1 / band).astype(np.float32)])
+
+        reached = ((view.depth + band) * (weight > 0)).astype(np.float32)
+        farthest = cv2.dilate(reached, np.ones((_TILE, _TILE), np.uint8), anchor=(0, 0))[::_TILE, ::_TILE].copy()
+        projection = view.intrinsics @ np.linalg.inv(view.pose)[:3] * [self.voxel, self.voxel, self.voxel, 1]
+        _integrate(
+            self._sums, self._weights, self._blocks, projection, frame, farthest, _FREE_SPACE_WEIGHT, _BEHIND_FALLOFF
         )
 
-    def integrate(self, depth_map: DepthMap, trust: np.ndarray, image: np.ndarray | None) -> None:
-        """Frames with no image fill only what no photo saw well, so they must come last."""
-        depth, points = depth_map.depth, depth_map.points()
-        facing = np.abs(np.einsum("ijk,ijk->ij", points, depth_map.normals())) / np.maximum(depth, 1e-6)
-        facing = facing.clip(0.25, 1)  # an oblique surface needs a longer stretch of the ray to be as thick
-        weight = trust * facing / np.maximum(depth / (160 * self.voxel), 1) ** 2
-        frame = np.dstack([depth, weight, _BAND * self.voxel / facing]).astype(np.float32)
+    def _find(self, blocks: np.ndarray) -> np.ndarray:
+        """[N] indices of the blocks at these [N, 3] positions, or -1."""
+        keys = _key.py_func(*blocks.T)
+        index = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        return np.where(self._keys[index] == keys, index, -1)
 
-        projection = depth_map.intrinsics @ np.linalg.inv(depth_map.pose)[:3]
-        steps = projection[:, :3].T * self.voxel
-        corners = self._keys @ (steps * _BLOCK) + projection[:, 3]
-        (x, y, z), margin = corners.T, _BLOCK * np.abs(steps).sum(0)
-        far = z + margin[2]
-        in_view = (far > 0) & (z < depth.max() + 3 * margin[2]) & (x > -margin[0]) & (y > -margin[1])
-        in_view &= (x - margin[0] < far * depth.shape[1]) & (y - margin[1] < far * depth.shape[0])
-        colours = np.empty((0, 0, 3), np.uint8) if image is None else image
-        _update(corners[in_view], steps.copy(), self._blocks[in_view], self._buffers, frame, colours)
+    def is_free(self, points: np.ndarray) -> np.ndarray:
+        """[N]: whether the views saw empty space at these [N, 3] points."""
+        blocks, within = np.divmod(np.rint(points / self.voxel).astype(np.int64), BLOCK)
+        index = self._find(blocks)
+        return (index >= 0) & (self._sums[index, *within.T] > 0.95 * self._weights[index, *within.T])
 
     def mesh(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Vertices, faces and uint8 colours."""
-        if not self._buffers[1].any():
-            return np.empty((0, 3)), np.empty((0, 3), int), np.empty((0, 3), np.uint8)
-        mesh = self._grid.extract_triangle_mesh(weight_threshold=1e-9)
-        colours = np.rint(255 * mesh.vertex.colors.numpy()).clip(0, 255).astype(np.uint8)
-        return mesh.vertex.positions.numpy(), mesh.triangle.indices.numpy(), colours
+        """Vertices [V, 3], faces [F, 3], and the weight of the observations at each vertex [V]."""
+        if not len(self._keys):
+            return np.empty((0, 3)), np.empty((0, 3), np.int32), np.empty(0, np.float32)
+        neighbours = np.column_stack([self._find(self._blocks + offset) for offset in product((0, 1), repeat=3)])
+        with np.errstate(invalid="ignore"):
+            distance = self._sums / self._weights
+        vertices, faces, cells = surface_nets(distance, self._blocks, neighbours)
+        return vertices * self.voxel, faces, self._weights.ravel()[cells]
+
+
+def __getattr__(name: str) -> object:
+    """Open3D, until `evaluation` imports it itself."""
+    if name != "o3d":
+        raise AttributeError(name)
+    import open3d
+
+    return open3d

@@ -1,0 +1,1 @@
+"""Colour for a mesh, from the scan's photos."""

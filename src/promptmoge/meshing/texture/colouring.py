@@ -1,0 +1,90 @@
+"""Vertex colours and a texture, blended from each place's sharpest and most frontal photos."""
+
+import cv2
+import numpy as np
+from scipy import sparse
+
+from promptmoge.geometry.camera import rescale
+from promptmoge.geometry.triangles import face_normals, vertex_normals
+from promptmoge.meshing.evidence import Evidence
+from promptmoge.meshing.texture.atlas import unwrap
+from promptmoge.meshing.texture.baking import Canvas
+from promptmoge.meshing.texture.exposure import level_exposure, log_colour
+from promptmoge.meshing.texture.observations import blend_weights, observe
+from promptmoge.meshing.texture.visibility import SIDE, visibility
+from promptmoge.meshing.topology import neighbour_mean, split_corners, subdivide
+from promptmoge.reconstruction.predictions import progress
+from promptmoge.types.surface import Texture
+
+_SPREAD_RINGS = 24  # of vertices, over which colours are carried into what no photo saw
+_GREY = 150
+_FINE_FACES, _USABLE_EDGE = 80_000, 1 / 25  # the second as a share of the typical depth
+_BLUR_PENALTY = 1  # the power of a photo's sharpness in its quality
+_UNSEEN_DENSITY = 0.1  # of the median; such faces hold only smooth colour
+
+
+def _spread(colours: np.ndarray, seen: np.ndarray, mean: sparse.csr_array) -> np.ndarray:
+    """Diffuses [V, 3] colours into the unseen vertices, fading to grey far from any seen one."""
+    unseen = np.flatnonzero(~seen)
+    weighted, rows = np.column_stack([colours, np.ones(len(seen))]) * seen[:, None], mean[unseen]
+    for _ in range(_SPREAD_RINGS):
+        weighted[unseen] = rows @ weighted
+    return (weighted[:, :3] + 1e-6 * _GREY) / (weighted[:, 3:] + 1e-6)
+
+
+class Colouring:
+    """Reads the working-size photos once for the vertices, and the full ones once more for a texture."""
+
+    def __init__(self, evidence: Evidence, vertices: np.ndarray, faces: np.ndarray) -> None:
+        self._evidence, self._names = evidence, list(evidence.scan.poses)
+        self._given_vertices, self._given_faces = vertices, faces
+        # Photos are chosen at vertices, so a coarse mesh is coloured through a finer copy.
+        usable_area = (evidence.scan.typical_depth * _USABLE_EDGE) ** 2
+        while len(faces) < _FINE_FACES and np.quantile(face_normals(vertices, faces)[1], 0.99) > usable_area:
+            vertices, faces = subdivide(vertices, faces)
+        self._vertices, self._faces = vertices, faces
+        mean = neighbour_mean(faces, len(vertices))
+        normals = mean @ (mean @ vertex_normals(vertices, faces))  # or the choice of photos would follow the noise
+        self._normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
+
+        names = progress(self._names, "colouring", evidence.scan.options.verbose)
+        self._found = found = observe(map(evidence.view, names), vertices, faces, self._normals)
+        self._exposure = level_exposure(found, len(self._names))
+        log_gains = self._exposure.at(found.photo.clip(0), found.place)
+        quality = found.quality * self._exposure.sharpness[found.photo] ** _BLUR_PENALTY
+        self._weights = blend_weights(quality, log_colour(found.sample[..., :3]) + log_gains)
+        colours = np.einsum("vk,vkc->vc", self._weights, found.sample[..., :3] * np.exp(log_gains))
+        self._colours = np.rint(_spread(colours, found.photo[:, 0] >= 0, mean).clip(0, 255)).astype(np.uint8)
+        self.colours = self._colours[: len(self._given_vertices)]  # [V, 3]
+
+    def texture(self, side: int | None = None) -> Texture:
+        scan, found = self._evidence.scan, self._found
+        photo_width = scan.frame(self._names[0]).image.shape[1]
+        density = photo_width * np.einsum("vk,vk->v", self._weights, found.resolution)
+        usual = np.median(density[density > 0]) if density.any() else 100.0
+        density = np.maximum(density, _UNSEEN_DENSITY * usual)
+        face_density = density[self._faces].reshape(len(self._given_faces), -1).mean(1)
+        texels, size, scale = unwrap(self._given_vertices, self._given_faces, self._normals, face_density, side)
+        uv = (texels / size[::-1]).astype(np.float32)
+        while len(texels) < len(self._faces):
+            texels = split_corners(texels, (texels + np.roll(texels, -1, axis=1)) / 2)
+
+        canvas = Canvas(self._vertices, self._faces, texels, size)
+        vertex, slot = np.nonzero(self._weights)
+        by_view = sparse.csr_array(
+            (self._weights[vertex, slot], (found.photo[vertex, slot], vertex)), (len(self._names), len(density))
+        )
+        for number, name in enumerate(progress(self._names, "texturing", scan.options.verbose)):
+            weights = by_view[[number]].toarray()[0]
+            if weights.any():
+                self._paint(canvas, number, name, weights, scale)
+        return Texture(canvas.finish(self._colours), uv)
+
+    def _paint(self, canvas: Canvas, number: int, name: str, weights: np.ndarray, scale: float) -> None:
+        view, frame = self._evidence.view(name).reduced(SIDE), self._evidence.scan.frame(name)
+        seen, photo = visibility(view, self._vertices, self._faces), frame.image
+        projection = rescale(frame.intrinsics, photo.shape, (1, 1)) @ np.linalg.inv(view.pose)[:3]
+        if scale < 0.6:  # sampling the full photo would alias
+            photo = cv2.resize(photo, None, fx=1.4 * scale, fy=1.4 * scale, interpolation=cv2.INTER_AREA)
+        places = (seen.pixels[:, :2] / view.depth.shape[::-1]).astype(np.float32)
+        canvas.paint(photo, projection, seen, weights, np.exp(self._exposure.at(number, places)))
