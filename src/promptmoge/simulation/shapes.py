@@ -19,7 +19,9 @@ class Mesh:
     def moved(self, offset: ArrayLike = 0.0, rotation: np.ndarray | None = None, scale: ArrayLike = 1.0) -> "Mesh":
         """Scaled, then rotated, then offset."""
         vertices = self.vertices * np.asarray(scale)
-        return Mesh((vertices if rotation is None else vertices @ rotation.T) + np.asarray(offset), self.faces)
+        if rotation is not None:
+            vertices = vertices @ rotation.T
+        return Mesh(vertices + np.asarray(offset), self.faces)
 
 
 def merge(meshes: list[Mesh]) -> Mesh:
@@ -58,19 +60,23 @@ def box(size: ArrayLike, centre: ArrayLike = 0.0, rotation: np.ndarray | None = 
 
 
 def lathe(radii: ArrayLike, heights: ArrayLike, sides: int = 28) -> Mesh:
-    """A profile turned about the Y axis."""
+    """A surface of revolution about the Y axis."""
     angle = np.linspace(0, 2 * np.pi, sides, endpoint=False)
-    radius, height = np.asarray(radii, float)[:, None], np.asarray(heights, float)[:, None]
-    return surface(np.stack(np.broadcast_arrays(radius * np.cos(angle), height, radius * np.sin(angle)), -1), True)
+    radius = np.asarray(radii, float)[:, None]  # [N, 1]
+    height = np.asarray(heights, float)[:, None]  # [N, 1]
+    x, y, z = np.broadcast_arrays(radius * np.cos(angle), height, radius * np.sin(angle))  # [N, sides]
+    return surface(np.stack([x, y, z], -1), closed=True)
 
 
 def blob(rng: Generator, size: ArrayLike, squareness: float = 0.0, lumpiness: float = 0.0) -> Mesh:
-    """A ball that `squareness` (0 to 1) rounds into a cushion and `lumpiness` dents into a rock or a soft toy."""
+    """A superellipsoid that `squareness` (0 to 1) rounds into a cushion and `lumpiness` dents into a rock."""
     latitude = np.linspace(0, np.pi, 20)
     ball = lathe(np.sin(latitude), np.cos(latitude), 32)
     power = 2 + 8 * squareness
     points = ball.vertices / (np.abs(ball.vertices) ** power).sum(1, keepdims=True) ** (1 / power)
-    waves = np.sin(ball.vertices @ rng.normal(0, 2.8, (3, 8)) + rng.uniform(0, 2 * np.pi, 8)).mean(1, keepdims=True)
+    frequencies = rng.normal(0, 2.8, (3, 8))
+    phases = rng.uniform(0, 2 * np.pi, 8)
+    waves = np.sin(ball.vertices @ frequencies + phases).mean(1, keepdims=True)  # [V, 1]
     return Mesh(points * (1 + lumpiness * waves) * np.asarray(size) / 2, ball.faces)
 
 
@@ -79,15 +85,17 @@ def tube(path: ArrayLike, radius: float, sides: int = 8) -> Mesh:
     points = np.asarray(path, float)
     along = np.gradient(points, axis=0)
     along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-12
-    across = np.cross(along, np.eye(3)[np.abs(along).max(0).argmin()] + 0.01)
+    # Crossing with the axis that the path follows least keeps the rings from twisting.
+    reference = np.eye(3)[np.abs(along).max(0).argmin()] + 0.01
+    across = np.cross(along, reference)
     across /= np.linalg.norm(across, axis=1, keepdims=True) + 1e-12
     angle = np.linspace(0, 2 * np.pi, sides, endpoint=False)[:, None]
-    ring = np.cos(angle) * across[:, None] + np.sin(angle) * np.cross(along, across)[:, None]
-    return surface(points[:, None] + radius * ring, True)
+    ring = np.cos(angle) * across[:, None] + np.sin(angle) * np.cross(along, across)[:, None]  # [N, sides, 3]
+    return surface(points[:, None] + radius * ring, closed=True)
 
 
 def curve(knots: ArrayLike, points: int = 20) -> np.ndarray:
-    """The Bézier curve of [N, 3] control points."""
+    """[points, 3] along the Bézier curve of [N, 3] control points, by de Casteljau's algorithm."""
     path = np.asarray(knots, float)[:, None]
     t = np.linspace(0, 1, points)[:, None]
     while len(path) > 1:
@@ -101,14 +109,15 @@ def leaf(spine: np.ndarray, width: np.ndarray) -> Mesh:
     return surface(np.stack([spine - half, spine + half], 1))
 
 
-def cloth(rng: Generator, width: float, height: float, relief: float) -> Mesh:
-    """A sheet in the XY plane with folds about `relief` deep."""
+def cloth(rng: Generator, width: float, height: float, fold_depth: float) -> Mesh:
+    """A sheet in the XY plane with folds about `fold_depth` deep."""
     knots = 56
     x, y = np.meshgrid(np.linspace(-0.5, 0.5, knots), np.linspace(-0.5, 0.5, knots))
     swell = smooth_noise(rng, x.shape, rng.uniform(6, 24))
     folds = np.sin(rng.uniform(8, 60) * (x + rng.normal(0, 0.4) * y) + 1.5 * swell)
-    z = relief * (swell + rng.random() * folds)
-    return surface(np.stack([x * width + z * rng.normal(0, 0.7), y * height, z], -1))
+    z = fold_depth * (swell + rng.random() * folds)
+    overhang = z * rng.normal(0, 0.7)  # shears the folds, so that they hide one another
+    return surface(np.stack([x * width + overhang, y * height, z], -1))
 
 
 def cutout(rng: Generator, size: float) -> Mesh:
@@ -116,5 +125,5 @@ def cutout(rng: Generator, size: float) -> Mesh:
     corners = rng.choice([3, 4, 5, 7, 16, 64])
     angle = np.linspace(0, 2 * np.pi, corners, endpoint=False)[:, None]
     lobes = np.sin(angle * rng.integers(1, 9, 4) + rng.uniform(0, 2 * np.pi, 4)).mean(1, keepdims=True)
-    rim = size / 2 * (1 + 0.8 * lobes) * np.hstack([np.cos(angle), np.sin(angle), 0 * angle])
-    return surface(np.stack([0 * rim, rim]), True)
+    rim = size / 2 * (1 + 0.8 * lobes) * np.hstack([np.cos(angle), np.sin(angle), np.zeros_like(angle)])
+    return surface(np.stack([np.zeros_like(rim), rim]), closed=True)
