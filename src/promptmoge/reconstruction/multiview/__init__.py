@@ -1,0 +1,1 @@
+"""Multi-view stereo that takes the model's depth as its prior."""

@@ -1,0 +1,76 @@
+"""One frame's multi-view depth, once it and its sources have been swept."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from promptmoge.geometry.depth_map import DepthMap
+from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
+from promptmoge.reconstruction.multiview.outlines import OUTLINE, beside_foreground, place_outlines
+from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
+from promptmoge.reconstruction.multiview.photometric import photometric_step
+from promptmoge.reconstruction.multiview.smoothing import Estimate, SurfaceFilter, estimate
+from promptmoge.reconstruction.multiview.sweep import Swept
+from promptmoge.reconstruction.multiview.view import StereoView, inverse_depth, supported
+from promptmoge.reconstruction.weights import uncertainty_weight
+
+_POSE_PIXELS = 0.1  # coarse pixels; what a bundle adjustment leaves between neighbouring frames
+_ITERATIONS = 2
+_MAX_CHANGE = 0.1  # of depth, in one step, however small the parallax
+_MATCH_PIXELS = 0.2  # coarse pixels that 90 % of the best matches stay within
+_MIN_BOUND = 0.002  # of depth
+_SURE = 0.5  # share of the error's variance that the photos must have removed
+
+
+class Refined(NamedTuple):
+    view: DepthMap  # at the working size
+    sure: np.ndarray  # [H, W] where the photos, and not the sensor, decide the depth
+
+
+def _polish(
+    view: StereoView, sources: list[Source], placed: np.ndarray, merged: Merged, step: float, pose_error: np.ndarray
+) -> Estimate:
+    """The sub-pixel correction of [H, W] inverse depth, on the coarse grid."""
+    coarse = grids.nearest(placed, view.prior.shape)
+    surfaces, resolution = SurfaceFilter(coarse, noise=step / 2), np.minimum(step / coarse, _MAX_CHANGE)
+    pairs, clear = [], ~beside_foreground(coarse, step)
+    for source in sources:
+        ratio, _ = view.compare(coarse, source.view, source.swept.inverse_depth)
+        visible = clear & (ratio > 0) & (ratio < 1 + OUTLINE + 2 * resolution)
+        pairs.append((source.view.texture, view.transfer(placed.shape, source.view, source.view.grey.shape), visible))
+    result = Estimate(np.zeros_like(coarse), np.ones_like(coarse))
+    for _ in range(_ITERATIONS):
+        current = placed * grids.bilinear(1 + result.correction, placed.shape)
+        change, information = photometric_step(view.texture, current, pairs)
+        measured = result.correction + np.clip(change, -resolution / 2, resolution / 2)
+        result = estimate(surfaces, measured, information, np.minimum(merged.bound, resolution), pose_error)
+    return result
+
+
+def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source]) -> Refined:
+    """`model` is the frame's single-frame result at the working size, and `view` the same prepared for stereo."""
+    assert model.image is not None and model.weight is not None
+    size, views = model.depth.shape, [source.view for source in sources]
+    parallax = np.sqrt(sum(np.square(view.parallax(source)) for source in views)) + np.float32(1e-3)
+    pose_error = _POSE_PIXELS / (parallax * view.prior)
+
+    matcher = PixelMatcher(view, views)
+    merged = merge(view, swept, sources, matcher, pose_error)
+    placed = place_outlines(view, matcher, inverse_depth(model.depth), merged.inverse_depth, swept.step)
+    polish = _polish(view, sources, placed, merged, swept.step, pose_error)
+    depth = (model.depth > 0) / (placed * grids.bilinear(1 + polish.correction, size))
+
+    # Fine matching only counts where the sweep found the right surface to begin with.
+    floor = np.minimum(_MATCH_PIXELS / (parallax * merged.inverse_depth) + _MIN_BOUND, merged.bound)
+    bound = np.maximum(merged.bound * np.sqrt(1 - merged.confirmed * (1 - polish.remaining)), floor)
+    uncertainty = grids.bilinear(bound, size) * depth
+    confirmed = grids.nearest(merged.confirmed > 0.5, size)
+    sure = confirmed & grids.nearest(np.maximum(merged.replaced, 1 - polish.remaining) > _SURE, size)
+
+    refined = replace(model, depth=depth, uncertainty=uncertainty)
+    weight = uncertainty_weight(depth, uncertainty)
+    _, sensor_weight = grids.extremes(model.weight, 3)  # over the cracks that the model's flying pixels left
+    weight = np.where(confirmed, weight, np.minimum(weight, sensor_weight * supported(model.weight)))
+    return Refined(replace(refined, weight=weight * refined.on_surface()), sure & (depth > 0))

@@ -1,0 +1,51 @@
+"""From the working size to the photo's."""
+
+import numpy as np
+
+from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.kernels import kernel, likeness
+from promptmoge.reconstruction.multiview.outlines import OUTLINE, reshaped
+from promptmoge.reconstruction.multiview.view import inverse_depth
+
+_REACH = 2  # working pixels
+
+
+@kernel
+def _choose_sides(depth: np.ndarray, image: np.ndarray, photo: np.ndarray, pixels: np.ndarray, out: np.ndarray) -> None:
+    """Joint bilateral upsampling of the label, near or far; that of the depth itself would make flying pixels."""
+    height, width = depth.shape
+    for number in range(len(pixels)):
+        y, x = pixels[number, 0], pixels[number, 1]
+        v, u = (y + 0.5) * height / photo.shape[0] - 0.5, (x + 0.5) * width / photo.shape[1] - 0.5
+        top, left = max(int(v + 1) - _REACH, 0), max(int(u + 1) - _REACH, 0)
+        bottom, right = min(int(v + 1) + _REACH, height), min(int(u + 1) + _REACH, width)
+        near, far = np.inf, 0.0
+        for row in range(top, bottom):
+            for column in range(left, right):
+                near, far = min(near, depth[row, column]), max(far, depth[row, column])
+        near_votes = near_total = far_votes = far_total = 0.0
+        for row in range(top, bottom):
+            for column in range(left, right):
+                weight = likeness(photo, y, x, image, row, column) / (1 + (row - v) ** 2 + (column - u) ** 2)
+                if 2 * depth[row, column] < near + far:
+                    near_votes, near_total = near_votes + weight, near_total + weight * depth[row, column]
+                else:
+                    far_votes, far_total = far_votes + weight, far_total + weight * depth[row, column]
+        out[y, x] = near_total / near_votes if near_votes > far_votes else far_total / far_votes
+
+
+def upsample(depth: np.ndarray, model: np.ndarray, image: np.ndarray, whole_model: np.ndarray, photo: np.ndarray) -> np.ndarray:
+    """`depth` at the size of the model's `whole_model`, which it only rescales wherever that is enough.
+
+    The first three are at the working size.
+    """
+    size = whole_model.shape
+    if size == depth.shape:
+        return depth
+    filled = 1 / inverse_depth(depth)
+    ratio = filled * inverse_depth(model)
+    changed = reshaped(ratio)
+    whole = np.where(grids.nearest(changed, size), grids.bilinear(filled, size), whole_model * grids.bilinear(ratio, size))
+    outlines = changed & grids.jumps(filled, OUTLINE * filled)
+    _choose_sides(filled, image, photo, np.ascontiguousarray(np.argwhere(grids.nearest(outlines, size))), whole)
+    return whole * (whole_model > 0)
