@@ -25,6 +25,10 @@ class Infer(CaptureCommand):
     """The folder to write to."""
     frames: Literal["key", "all"] = "key"
     """Of a scan: keyframes, chosen by motion, or all frames."""
+    single_frame: bool = False
+    """Of a scan: the model's depth alone, with the app's poses. By default other photos refine both."""
+    refine: bool = True
+    """Of a scan: refine the poses before matching the photos."""
     save: tuple[Literal["npy", "normals", "points", "preview", "uncertainty"], ...] = ()
     """Of a scan: what to write for each frame besides its depth PNG."""
     engine: Literal["local", "ray"] = "local"
@@ -61,30 +65,39 @@ class Infer(CaptureCommand):
         else:
             raise InputError("give either scans, or --image with its --depth, --conf and --intrinsics")
 
-    def _sweeper(self, device: str) -> Callable[[Path, Path], str]:
+    def _scan_writer(self, device: str) -> Callable[[Path, Path], str]:
         """Loads the model, and returns what takes one scan to its folder. Both engines run this."""
         from promptmoge.batch.depth_folder import write_depth_folder
         from promptmoge.reconstruction.options import ScanOptions
 
         model = replace(self, device=device).load()
-        options = ScanOptions(frames=self.frames, verbose=True, model=self.model_options())
-        return lambda path, out: "\n".join(write_depth_folder(model, self.open(path), out, self.save, options))
+        options = ScanOptions(
+            frames=self.frames,
+            single_frame=self.single_frame,
+            refine=self.refine,
+            verbose=True,
+            model=self.model_options(),
+        )
+        return lambda path, out: "\n".join(
+            write_depth_folder(model, self.open(path), out, self.save, options, self.overwrite)
+        )
 
     def _run_captures(self) -> None:
         from promptmoge.batch.engines import on_ray, one_by_one
+        from promptmoge.io.captures.archive import without_archive_suffix
         from promptmoge.io.captures.streams import unique_names
 
-        names = unique_names([str(path.absolute()).removesuffix(".zip") for path in self.captures])
+        names = unique_names([without_archive_suffix(str(path.absolute())) for path in self.captures])
         jobs = [
             (path, self.out / name if len(names) > 1 else self.out)
             for path, name in zip(self.captures, names, strict=True)
         ]
         if self.engine == "ray":
-            outcomes = on_ray(self._sweeper, jobs, self.device, self.address, self.workers)
+            outcomes = on_ray(self._scan_writer, jobs, self.device, self.address, self.workers)
         elif self.address or self.workers is not None:
             raise InputError("--address and --workers need --engine ray")
         else:
-            outcomes = one_by_one(self._sweeper(self.device), jobs)
+            outcomes = one_by_one(self._scan_writer(self.device), jobs)
         failed = 0
         for succeeded, message in outcomes:
             if not succeeded and len(jobs) == 1:

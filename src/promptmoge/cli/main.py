@@ -1,6 +1,7 @@
 """The `promptmoge` command. Commands import what they need when they run, so that help is instant."""
 
 import argparse
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from promptmoge.types.exceptions import InputError
 @contextmanager
 def short_errors() -> Iterator[None]:
     """Ends the program with one line, not a traceback, for faults that are the user's to mend."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every file name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with exit_on_sigterm():
             yield

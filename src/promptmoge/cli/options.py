@@ -75,6 +75,8 @@ class ScanCommand(CaptureCommand):
     """The scan: a folder or a zip."""
     frames: Literal["key", "all"] = "key"
     """Keyframes, chosen by motion, or all frames."""
+    single_frame: bool = False
+    """Use the model's depth alone, without matching the photos against each other."""
     refine: bool = True
     """Refine the poses from the photos and the depth."""
     keep_doubtful: bool = False
@@ -85,6 +87,11 @@ class ScanCommand(CaptureCommand):
         from promptmoge.scan import Scan
 
         options = ScanOptions(
-            frames=self.frames, refine=self.refine, keep_doubtful=self.keep_doubtful, full_size=full_size, verbose=True
+            frames=self.frames,
+            single_frame=self.single_frame,
+            refine=self.refine,
+            keep_doubtful=self.keep_doubtful,
+            full_size=full_size,
+            verbose=True,
         )
         return Scan(self.load(), capture, options)

@@ -51,7 +51,9 @@ def _warp_source(
     homography = transfer[:, :3] + np.outer(transfer[:, 3], (0, 0, plane))
     canvas = (2 * (size[1] + 2 * _MARGIN), 2 * (size[0] + 2 * _MARGIN))
     from_canvas = homography @ np.array([[0.5, 0, -_MARGIN], [0, 0.5, -_MARGIN], [0, 0, 1]])
-    warped = cv2.warpPerspective(np.maximum(grey, 1), from_canvas, canvas, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    warped = cv2.warpPerspective(
+        np.maximum(grey, 1), from_canvas, canvas, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
     codes = _describe(warped, 2)
     outside = cv2.erode(warped, np.ones((9, 9), np.uint8), borderValue=0) == 0
     codes[outside] = _OUT_OF_VIEW

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from promptmoge.reconstruction.multiview.grids import extremes, ramp
+from promptmoge.reconstruction.multiview.grids import ramp
 from promptmoge.reconstruction.multiview.outlines import beside_foreground
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter, estimate
@@ -20,8 +20,7 @@ _DISTINCT = 2  # census bits
 _PLANE_REACH, _VERDICT_REACH = 3, 4
 _CONFIRMED_SHARE = (0.3, 0.6)  # of a surface's pixels nearby: from where it begins to count, to where it fully does
 _EVIDENT = 0.5  # census bits, on average
-_FATTENING = 5
-_BENEFIT = 0.12
+_BACKED = (0.3, 0.5)
 _PREFERRED = (0.03, 0.12)
 _DISAGREEMENT = (0.4, 1.0)  # steps of the sweep: from its own noise, to a real difference
 _OTHER_SURFACE = 3  # steps
@@ -38,6 +37,7 @@ class Merged(NamedTuple):
     inverse_depth: np.ndarray
     replaced: np.ndarray  # 0 to 1: how much of it is the sweep's
     confirmed: np.ndarray  # 0 to 1: how surely the photos show it, to within the sweep's step
+    backed: np.ndarray  # 0 to 1: how clearly the other frames' sensors side with the sweep
     bound: np.ndarray  # its uncertainty, as a share of it
 
 
@@ -68,7 +68,18 @@ def _cross_check(view: StereoView, swept: Swept, sources: list[Source]) -> np.nd
     return agreeing >= min(_CONFIRMING_VIEWS, len(sources))
 
 
-def merge(view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher, pose_error: np.ndarray) -> Merged:
+def _sensor_votes(view: StereoView, inverse_depth: np.ndarray, sources: list[Source], step: float) -> np.ndarray:
+    """The share of sources whose own model depth has this surface."""
+    votes, tolerance = np.zeros_like(inverse_depth), np.maximum(_MAX_AVERAGED, step / inverse_depth).clip(max=0.5)
+    for source, _ in sources:
+        ratio, _ = view.compare(inverse_depth, source, source.prior)
+        votes += np.abs(ratio - 1) < tolerance
+    return votes / len(sources)
+
+
+def merge(
+    view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher, pose_error: np.ndarray
+) -> Merged:
     agreed = _cross_check(view, swept, sources)
     distinct = ramp(cv2.blur(swept.distinctness, _WINDOW), _DISTINCT / 2, 2 * _DISTINCT) * agreed
 
@@ -96,9 +107,9 @@ def merge(view: StereoView, swept: Swept, sources: list[Source], matcher: PixelM
     preference[disputed] = matcher.preference(disputed, model[disputed], planes[disputed])
     alike = SurfaceFilter(swept.inverse_depth, 1.2 * swept.step, view.coarse_image)
     preference, _ = alike.mean(preference, disagreement + 0.01, _VERDICT_REACH)
-    farthest, _ = extremes(planes, _FATTENING)
-    suspect = cv2.blur(((planes > model) & (farthest < model + swept.step)).astype(np.float32), (3, 3))
-    accepted *= ramp(preference + _BENEFIT * (1 - suspect), *_PREFERRED)
+    backing = _sensor_votes(view, planes, sources, swept.step) - _sensor_votes(view, model, sources, swept.step)
+    backed = ramp(alike.mean(backing, disagreement + 0.01, _VERDICT_REACH)[0], *_BACKED)
+    accepted *= np.maximum(ramp(preference, *_PREFERRED), backed)
     replaced = accepted * np.maximum(disagreement, np.minimum(2 * cv2.blur(disagreement, _WINDOW), 1))
     replaced = np.where(steps_apart > _OTHER_SURFACE, np.rint(replaced), replaced)  # a blend would fly
 
@@ -106,4 +117,4 @@ def merge(view: StereoView, swept: Swept, sources: list[Source], matcher: PixelM
     confirmed = np.maximum(replaced, ramp(distinct, *_CONFIRMED_SHARE) * (1 - disagreement))
     resolution = swept.step / merged
     kept_bound = view.bound + confirmed * np.minimum(resolution - view.bound, 0)
-    return Merged(merged, replaced, confirmed, kept_bound + replaced * (resolution - kept_bound))
+    return Merged(merged, replaced, confirmed, backed * replaced, kept_bound + replaced * (resolution - kept_bound))

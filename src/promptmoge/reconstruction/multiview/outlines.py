@@ -14,6 +14,7 @@ from promptmoge.reconstruction.multiview.view import StereoView
 OUTLINE = 0.03  # of depth, between neighbours on two surfaces
 _OUTLINE_STEPS = 1.5  # of the sweep
 _BAND = 1  # coarse pixels beyond an outline's own two, within which it may move
+_BACKED = 1.0
 _FATTENING = 2  # coarse pixels
 _REACH, _ITERATIONS = 3, 4
 # Logits for a full vote: of the views, the model, the sweep, neighbours of like colour, and all neighbours.
@@ -52,7 +53,12 @@ def _mean_field(
             nearness = 0.5 + 0.5 * logit / np.sqrt(1 + logit * logit)
             belief[pixels[number, 0] + _REACH, pixels[number, 1] + _REACH] = far + nearness * (near - far)
         for number in range(len(pixels)):
-            y, x, far, near = np.uint32(pixels[number, 0]), np.uint32(pixels[number, 1]), layers[number, 0], layers[number, 1]
+            y, x, far, near = (
+                np.uint32(pixels[number, 0]),
+                np.uint32(pixels[number, 1]),
+                layers[number, 0],
+                layers[number, 1],
+            )
             middle, scale, total = np.float32((far + near) / 2), np.float32(2 / (near - far)), unary[number]
             for row in range(side):
                 for column in range(side):
@@ -80,7 +86,7 @@ def beside_foreground(inverse_depth: np.ndarray, step: float) -> np.ndarray:
 
 
 def place_outlines(
-    view: StereoView, matcher: PixelMatcher, model: np.ndarray, merged: np.ndarray, step: float
+    view: StereoView, matcher: PixelMatcher, model: np.ndarray, merged: np.ndarray, backed: np.ndarray, step: float
 ) -> np.ndarray:
     """[H, W] inverse depth from the [h, w] `merged`. Outlines that the sweep did not move stay the [H, W] `model`'s."""
     size, ratio = model.shape, merged / view.prior
@@ -97,7 +103,9 @@ def place_outlines(
     def vote(inverse_depth: np.ndarray) -> np.ndarray:
         return np.clip((2 * inverse_depth[band] - far - near) / (near - far), -1, 1)
 
-    unary = _VIEWS * matcher.preference(band, far, near) + _MODEL * vote(model) + _SWEEP * vote(enlarged)
+    backed = grids.bilinear(backed, size)[band]
+    unary = _VIEWS * matcher.preference(band, far, near) + _MODEL * (1 - backed) * vote(model)
+    unary += (_SWEEP + _BACKED * backed) * vote(enlarged)
     image = np.pad(view.image, ((_REACH, _REACH), (_REACH, _REACH), (0, 0)), "edge")
     pixels, layers = np.ascontiguousarray(np.argwhere(band)), np.stack([far, near], 1)
     logits = _mean_field(image, np.pad(placed, _REACH, "edge"), pixels, layers, unary, _LIKE_COLOUR, _NEIGHBOURS)

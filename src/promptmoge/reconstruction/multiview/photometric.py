@@ -32,7 +32,9 @@ def _accumulate(
             u = (start[0] + transfer[0, 0] * column + transfer[0, 3] * inverse) * zoom
             v = (start[1] + transfer[1, 0] * column + transfer[1, 3] * inverse) * zoom
             places[0, x], places[1, x] = u, v
-            places[2, x] = (transfer[0, 3] - u * transfer[2, 3]) * zoom * inverse  # motion for a doubling of inverse depth
+            places[2, x] = (
+                (transfer[0, 3] - u * transfer[2, 3]) * zoom * inverse
+            )  # motion for a doubling of inverse depth
             places[3, x] = (transfer[1, 3] - v * transfer[2, 3]) * zoom * inverse
         for x in range(width):
             u, v = places[0, x], places[1, x]

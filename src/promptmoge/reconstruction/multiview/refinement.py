@@ -9,8 +9,8 @@ from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
 from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
 from promptmoge.reconstruction.multiview.outlines import OUTLINE, beside_foreground, place_outlines
-from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.photometric import photometric_step
+from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import Estimate, SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import Swept
 from promptmoge.reconstruction.multiview.view import StereoView, inverse_depth, supported
@@ -58,7 +58,7 @@ def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source
 
     matcher = PixelMatcher(view, views)
     merged = merge(view, swept, sources, matcher, pose_error)
-    placed = place_outlines(view, matcher, inverse_depth(model.depth), merged.inverse_depth, swept.step)
+    placed = place_outlines(view, matcher, inverse_depth(model.depth), merged.inverse_depth, merged.backed, swept.step)
     polish = _polish(view, sources, placed, merged, swept.step, pose_error)
     depth = (model.depth > 0) / (placed * grids.bilinear(1 + polish.correction, size))
 

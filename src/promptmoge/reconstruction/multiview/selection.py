@@ -25,6 +25,7 @@ class Summary(NamedTuple):
     intrinsics: np.ndarray  # [3, 3] normalised
     points: np.ndarray  # [N, 3] in the world
     sharpness: float
+    size: tuple[int, ...]
 
 
 def summarise(view: DepthMap) -> Summary:
@@ -33,9 +34,11 @@ def summarise(view: DepthMap) -> Summary:
     points = transform(view.pose, samples.points()[samples.depth > 0].astype(float))
     # Fine detail over coarser detail, which depends on blur more than on what the photo shows.
     grey = cv2.pyrDown(cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY))
-    fine, coarse = (cv2.norm(cv2.Laplacian(level, cv2.CV_16S), cv2.NORM_L1) / level.size for level in (grey, cv2.pyrDown(grey)))
+    fine, coarse = (
+        cv2.norm(cv2.Laplacian(level, cv2.CV_16S), cv2.NORM_L1) / level.size for level in (grey, cv2.pyrDown(grey))
+    )
     intrinsics = view.intrinsics / [[view.depth.shape[1]], [view.depth.shape[0]], [1]]
-    return Summary(view.pose, intrinsics, points, fine / max(coarse, 1e-6))
+    return Summary(view.pose, intrinsics, points, fine / max(coarse, 1e-6), view.depth.shape)
 
 
 def _worth(reference: Summary, source: Summary) -> tuple[np.ndarray, np.ndarray]:

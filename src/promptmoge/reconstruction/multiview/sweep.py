@@ -61,7 +61,9 @@ def sweep(view: StereoView, sources: list[StereoView]) -> Swept:
     first = np.clip((farthest - start) / step - 2, 0, len(hypotheses)).astype(np.uint8)
     costs = cost_volume(view, sources, hypotheses, first, typical)
     priced = with_prior(costs, prior, view.bound * view.prior / step, first)
-    winners = aggregate(priced, _jump_penalties(view.coarse_image, prior, 1), _jump_penalties(view.coarse_image, prior, 0))
+    winners = aggregate(
+        priced, _jump_penalties(view.coarse_image, prior, 1), _jump_penalties(view.coarse_image, prior, 0)
+    )
     winners = cv2.medianBlur(winners, 3)
 
     def cost_at(place: np.ndarray) -> np.ndarray:

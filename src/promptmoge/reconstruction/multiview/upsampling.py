@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
 from promptmoge.reconstruction.multiview.kernels import kernel, likeness
 from promptmoge.reconstruction.multiview.outlines import OUTLINE, reshaped
@@ -34,18 +35,22 @@ def _choose_sides(depth: np.ndarray, image: np.ndarray, photo: np.ndarray, pixel
         out[y, x] = near_total / near_votes if near_votes > far_votes else far_total / far_votes
 
 
-def upsample(depth: np.ndarray, model: np.ndarray, image: np.ndarray, whole_model: np.ndarray, photo: np.ndarray) -> np.ndarray:
-    """`depth` at the size of the model's `whole_model`, which it only rescales wherever that is enough.
+def upsample(view: DepthMap, model: np.ndarray, whole_model: np.ndarray, photo: np.ndarray) -> np.ndarray:
+    """The view's depth at the photo's size. Wherever that is enough, it is the model's there, rescaled.
 
-    The first three are at the working size.
+    `model` is the model's depth at the view's size.
     """
+    assert view.image is not None
+    depth, image = view.depth, view.image
     size = whole_model.shape
     if size == depth.shape:
         return depth
     filled = 1 / inverse_depth(depth)
     ratio = filled * inverse_depth(model)
     changed = reshaped(ratio)
-    whole = np.where(grids.nearest(changed, size), grids.bilinear(filled, size), whole_model * grids.bilinear(ratio, size))
+    whole = np.where(
+        grids.nearest(changed, size), grids.bilinear(filled, size), whole_model * grids.bilinear(ratio, size)
+    )
     outlines = changed & grids.jumps(filled, OUTLINE * filled)
     _choose_sides(filled, image, photo, np.ascontiguousarray(np.argwhere(grids.nearest(outlines, size))), whole)
     return whole * (whole_model > 0)

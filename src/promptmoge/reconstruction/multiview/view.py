@@ -44,7 +44,9 @@ class StereoView:
         assert coarse.image is not None
         intrinsics = rescale(view.intrinsics, view.depth.shape, (1, 1))
         prior = inverse_depth(coarse.depth)
-        return StereoView(intrinsics, view.pose, view.image, cv2.convertScaleAbs(grey), texture, coarse.image, prior, _bound(coarse))
+        return StereoView(
+            intrinsics, view.pose, view.image, cv2.convertScaleAbs(grey), texture, coarse.image, prior, _bound(coarse)
+        )
 
     def _on_grid(self, size: tuple[int, ...]) -> np.ndarray:
         """[3, 3] intrinsics that give array indices, in which pixel centres are whole numbers."""
@@ -59,7 +61,10 @@ class StereoView:
 
     def parallax(self, source: "StereoView") -> np.ndarray:
         """[h, w] coarse pixels that each point moves, between the two views, for a unit of inverse depth."""
-        size, (x, y, z) = self.prior.shape, self._on_grid(self.prior.shape) @ (np.linalg.inv(self.pose) @ source.pose)[:3, 3]
+        size, (x, y, z) = (
+            self.prior.shape,
+            self._on_grid(self.prior.shape) @ (np.linalg.inv(self.pose) @ source.pose)[:3, 3],
+        )
         rows, columns = (np.arange(side, dtype=np.float32) for side in size)
         return np.sqrt(np.square(x - z * columns) + np.square(y - z * rows)[:, None], dtype=np.float32)
 
