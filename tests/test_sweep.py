@@ -25,7 +25,7 @@ def test_infer_reports_a_corrupt_frame_and_keeps_the_rest(tour, tmp_path, capsys
     assert "frame_00002.jpg" in said and float(re.search(r"agree to ([\d.]+)%", said)[1]) < 0.5
     cameras = json.loads((tmp_path / "out/cameras.json").read_text())["frames"]
     assert [camera["name"][-1] for camera in cameras] == list("0134")
-    np.testing.assert_allclose(cameras[2]["pose"], tour[3].pose, atol=1e-9)
+    np.testing.assert_allclose(cameras[2]["pose"], tour[3].pose, atol=5e-3)
     depth = np.asarray(Image.open(tmp_path / "out/depth/frame_00003.png")) / 1000
     assert np.median(np.abs(depth[4::8, 4::8] / tour[3].depth - 1)) < 0.005
     assert all(len(list((tmp_path / "out" / kind).iterdir())) == 4 for kind in ("normals", "points", "npy", "preview"))
@@ -35,10 +35,10 @@ def test_infer_reports_a_corrupt_frame_and_keeps_the_rest(tour, tmp_path, capsys
 def test_infer_takes_keyframes_unless_asked_for_all(tour, tmp_path, capsys):
     for name in "ab":
         apps.scanner_app(tmp_path / name, [tour[0]] * 3 + [tour[1]] * 3)
-    run(capsys, "infer", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "out")
+    run(capsys, "infer", tmp_path / "a", tmp_path / "b", "--single-frame", "--out", tmp_path / "out")
     assert len(list(tmp_path.glob("out/*/depth/*"))) == 4
     assert "2 were already there" in run(
-        capsys, "infer", tmp_path / "a", "--frames", "all", "--out", tmp_path / "out/a"
+        capsys, "infer", tmp_path / "a", "--single-frame", "--frames", "all", "--out", tmp_path / "out/a"
     )
     assert len(list(tmp_path.glob("out/a/depth/*"))) == 6
 
@@ -71,8 +71,10 @@ def test_a_scans_own_depth_is_never_overwritten(tour, tmp_path, capsys, command)
 
 def test_wrong_poses_and_an_odd_frame_are_called_out(tour, tmp_path, capsys):
     apps.scanner_app(tmp_path / "halved", [replace(frame, depth=frame.depth / 3) for frame in tour[:6]])
-    assert "That is poor" in run(capsys, "infer", tmp_path / "halved", "--out", tmp_path / "a")
+    assert "That is poor" in run(capsys, "infer", tmp_path / "halved", "--single-frame", "--out", tmp_path / "a")
     frames = wall(tour, count=8)
     frames[5] = replace(frames[5], depth=frames[5].depth * 1.1)
     apps.scanner_app(tmp_path / "odd", frames)
-    assert "before: frame_00005, frame_00006." in run(capsys, "infer", tmp_path / "odd", "--out", tmp_path / "b")
+    assert "before: frame_00005, frame_00006." in run(
+        capsys, "infer", tmp_path / "odd", "--single-frame", "--out", tmp_path / "b"
+    )

@@ -30,9 +30,3 @@ class WriteError(OSError):
 
     def __str__(self) -> str:
         return f"{self.filename}: cannot write there: {self.strerror}"
-
-
-def refuse_newer(stored: int, known: int, path: object = None) -> None:
-    """Every stored format has a version. `path` names the file, where the caller's reader does not."""
-    if stored > known:
-        raise InputError(f"{f'{path}: ' if path else ''}saved by a newer promptmoge; upgrade to open it")
