@@ -8,9 +8,9 @@ import torch
 
 from promptmoge.geometry.camera import pinhole
 from promptmoge.geometry.surfaces import surface_normals, unproject
-from promptmoge.simulation import scenes, sensor
+from promptmoge.simulation import depth_cameras, phone_lidar, scenes, sensor
 from promptmoge.simulation.render import render
-from promptmoge.training.rendered import RenderedCrops
+from promptmoge.training.rendered import LAYOUTS, RenderedCrops
 
 CAMERA, SIZE = pinhole(200, 210, 125, 99), (192, 256)
 
@@ -66,6 +66,73 @@ def test_faults_remove_the_readings_they_should(view):
     assert np.mean(sensor.scatter(rng, whole, 0.05).depth > 0) == pytest.approx(0.05, abs=0.015)
     cut = sensor.cut_range(whole, np.median(whole.depth))
     assert cut.depth.max() <= np.median(whole.depth) and np.array_equal(cut.confidence == 0, cut.depth == 0)
+
+
+def post_before_a_wall():
+    truth = np.full((64, 96), 3, np.float32)
+    truth[20:, 40:56] = 1.5
+    return truth, np.repeat(np.uint8(70 * truth)[..., None], 3, 2)
+
+
+def test_a_shadow_is_as_wide_as_the_disparity_and_lies_on_the_background():
+    truth, _ = post_before_a_wall()
+    hidden = depth_cameras.occluded(18 / truth)  # 12 cells at the post, and 6 at the wall
+    assert not hidden[:20].any() and np.flatnonzero(hidden[30]).tolist() == list(range(34, 40))
+
+
+def test_structured_light_reads_in_terraces():
+    slope = np.tile(np.linspace(2, 2.2, 96, dtype=np.float32), (64, 1))
+    reading = depth_cameras.structured_light(np.random.default_rng(0), slope, post_before_a_wall()[1], slope.shape)
+    levels = np.unique(1 / reading.depth[reading.depth > 0])
+    assert 5 < len(levels) < 55 and np.diff(levels).std() < 0.01 * np.diff(levels).mean()
+
+
+def test_a_cars_lidar_sees_the_wall_behind_the_top_of_a_post_and_nothing_nearer():
+    truth, image = post_before_a_wall()
+    rngs = map(np.random.default_rng, range(20))
+    ratio = np.stack([depth_cameras.spinning_lidar(rng, truth, image, truth.shape).depth for rng in rngs]) / truth
+    rows, columns = np.nonzero((ratio > 1.5).any(0))
+    assert len(rows) > 10 and rows.min() >= 20 and rows.max() < 33 and columns.min() >= 40 and columns.max() < 56
+    assert ratio[ratio > 0].min() > 0.98 and 0.02 < np.mean(ratio > 0) < 0.3
+
+
+def test_feature_points_lie_on_corners_and_take_the_nearer_depth():
+    truth, image = post_before_a_wall()
+    depth = depth_cameras.feature_points(np.random.default_rng(1), truth, image, truth.shape).depth
+    np.testing.assert_allclose(sorted(np.argwhere(depth).tolist()), [(20, 40), (20, 55)], atol=1)
+    np.testing.assert_allclose(depth[depth > 0], 1.5, rtol=0.04)
+
+
+def test_spread_beams_follow_the_photos_edges():
+    truth, image = post_before_a_wall()
+
+    def error(photo):
+        rngs = map(np.random.default_rng, range(5))
+        return np.mean([abs(phone_lidar.spread_along_photo(rng, truth, photo, truth.shape) - truth) for rng in rngs])
+
+    assert error(image) < 0.5 * error(0 * image)
+
+
+def test_far_readings_level_off_in_order_and_lose_their_confidence():
+    truth = np.float32([[1, 3.9, 5, 6.9, 10, 29, 1000]])
+    depth, confidence = phone_lidar.level_off(sensor.confident(truth), knee=7, headroom=7)
+    assert (
+        np.array_equal(depth[:, :4], truth[:, :4])
+        and (np.diff(depth) > 0).all()
+        and 12 < depth[0, 5] < depth.max() < 14
+    )
+    assert confidence.tolist() == [[2, 2, 1, 0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("simulate", dict.fromkeys(kind for layout in LAYOUTS for kind in layout.sensors))
+def test_every_training_sensor_reads_about_the_truth(view, simulate):
+    truth, ratios = cv2.resize(view.depth, (128, 96), interpolation=cv2.INTER_NEAREST), []
+    for seed in range(12):
+        depth, confidence = simulate(np.random.default_rng(seed), truth, cv2.resize(view.image, (128, 96)), (48, 64))
+        assert depth.dtype == np.float32 and confidence.dtype == np.uint8 and np.isfinite(depth).all()
+        assert depth.min() >= 0 and confidence.max() <= 2 and not confidence[depth == 0].any()
+        ratios.append((depth / sensor.clean(truth, (48, 64)).depth)[depth > 0])
+    assert np.median(np.abs(np.concatenate(ratios) - 1)) < 0.02
 
 
 def test_a_batch_depends_only_on_seed_and_step():

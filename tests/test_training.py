@@ -11,8 +11,11 @@ import torch
 
 from promptmoge import InputError, infer, load_model
 from promptmoge.cli.main import main
+from promptmoge.datasets.sample import Entry, Sample
 from promptmoge.models.store import read_model, save_model
 from promptmoge.simulation import sensor
+from promptmoge.training.muon import Muon
+from promptmoge.training.real_pairs import RealCrops, without_warp
 
 VERSION_1 = Path(__file__).parent / "version1"  # written by release 0.1.0
 TINY = "train small --steps 60 --batch-size 2 --cells 16 --widths 16 16 16 --validation-batches 2 --device cpu"
@@ -96,3 +99,36 @@ def test_a_run_that_diverges_says_so(tmp_path):
     with pytest.raises(SystemExit, match="diverged"):
         main([*TINY, "--steps", "100", "--save-every", "100", "--learning-rate", "1e6", "--out", str(tmp_path)])
     assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_real_pairs_keep_the_truths_edges_and_take_the_sensors_warp():
+    truth = np.full((192, 256), 2, np.float32)
+    truth[:, 100:108] = 1  # a post that the sensor missed
+    truth[:40] = 0
+    readings = np.tile(np.linspace(2.08, 2.1, 64, dtype=np.float32), (48, 1))
+    target = without_warp(truth, readings)
+    assert not target[:40].any()
+    np.testing.assert_allclose(target[40:, 104] / target[40:, 110], 0.5, rtol=1e-3)
+    np.testing.assert_allclose(target[96, 130], readings[24, 32], rtol=1e-3)
+
+
+def real_sample(view, truth):
+    return Sample(view.image, truth, view.intrinsics, sensor.clean(view.depth, (48, 64)))
+
+
+def test_real_crops_line_up_and_pass_over_frames_with_no_truth(view):
+    good = Entry("good", "", "", lambda: real_sample(view, view.depth))
+    empty = Entry("empty", "", "", lambda: real_sample(view, 0 * view.depth))
+    batch = RealCrops([[good, empty]], seed=0, batch_size=8, cells=16)[0]
+    assert batch.photo.shape == (8, 3, 64, 64) and batch.depth.shape == (8, 1, 16, 16)
+    assert (torch.nn.functional.avg_pool2d(batch.truth, 4) / batch.depth - 1).abs().mean() < 0.004
+    with pytest.raises(InputError, match="no truth"):
+        RealCrops([[empty]], seed=0, batch_size=1, cells=16)[0]
+
+
+def test_muon_takes_a_step_of_equal_size_in_every_direction():
+    kernel = torch.nn.Parameter(torch.zeros(6, 4, 3, 3).to(memory_format=torch.channels_last))
+    kernel.grad = torch.randn(6, 4, 3, 3, generator=torch.manual_seed(0)) * torch.logspace(-1, 0, 6).view(6, 1, 1, 1)
+    Muon([kernel], rate=1, dtype=torch.float32).step()
+    sizes = torch.linalg.svdvals(kernel.detach().flatten(1)) / (0.2 * 36**0.5)
+    assert 0.65 < sizes.min() < sizes.max() < 1.25 and (kernel * kernel.grad).sum() < 0

@@ -63,6 +63,16 @@ def clean(truth: np.ndarray, grid: Grid, point_sampled: bool = False) -> Reading
     return Reading(cv2.resize(truth, grid[::-1], interpolation=interpolation), np.full(grid, HIGH_CONFIDENCE))
 
 
+def pooled(reading: Reading, grid: Grid) -> Reading:
+    """The mean of the readings that fall in each cell of a coarser grid."""
+    coverage, total, confidence = (
+        cv2.resize(x.astype(np.float32), grid[::-1], interpolation=cv2.INTER_AREA)
+        for x in (reading.depth > 0, *reading)
+    )
+    coverage = np.maximum(coverage, 1e-6)
+    return Reading(total / coverage, np.rint(confidence / coverage).astype(np.uint8))
+
+
 def displaced(depth: np.ndarray, offsets: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     """Each cell reads the depth that lies [h, w, 2] cells away, x then y."""
     rows, columns = np.indices(depth.shape, np.float32)

@@ -15,6 +15,7 @@ from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.randomness import log_uniform
 from promptmoge.simulation.render import outline_share, render
 from promptmoge.simulation.scenes import random_pose, random_scene
+from promptmoge.simulation.sensor import pooled
 from promptmoge.simulation.sensor_mix import Mix, Sensor, draw_reading, faultless, guided_phone, holed, phone, scattered
 from promptmoge.training.crops import Batch, as_example, randomly_turned
 
@@ -33,6 +34,7 @@ class Layout(NamedTuple):
     ratio: int  # photo pixels across a sensor cell
     side: float  # in units of the recipe's crop. Wide crops hold wide gaps, and a batch has fewer of them.
     sensors: Mix
+    is_pooled: bool = False  # whether the sensor has the photo's grid, which S then halves
 
 
 _ON_PHOTO_GRID: Mix = {structured_light: 0.45, stereo: 0.2, faultless: 0.12, holed: 0.08, spinning_lidar: 0.15}
@@ -40,9 +42,10 @@ _SPARSE: Mix = {scattered: 0.55, feature_points: 0.25, spinning_lidar: 0.2}
 _PHONES: Mix = {phone: 0.54, guided_phone: 0.18, holed: 0.22, faultless: 0.06}
 _COARSE: Mix = {faultless: 0.84, holed: 0.08, phone: 0.08}
 LAYOUTS = (
-    Layout(0.13, 1, 1, _ON_PHOTO_GRID),
+    Layout(0.03, 1, 1, _ON_PHOTO_GRID),
+    Layout(0.11, 2, 1, _ON_PHOTO_GRID, is_pooled=True),
     Layout(0.08, 2, 2, _SPARSE),
-    Layout(0.04, 2, 1, {**_PHONES, structured_light: 0.3, stereo: 0.2}),
+    Layout(0.03, 2, 1, _PHONES),
     Layout(0.04, 4, 2, _PHONES),
     Layout(0.10, 4, 1, _PHONES),
     Layout(0.14, 5, 1, _PHONES),
@@ -68,9 +71,9 @@ class RenderedCrops(Dataset[Batch]):
         rng = np.random.default_rng([self.seed, 0, step])
         layout = LAYOUTS[rng.choice(len(LAYOUTS), p=[layout.share for layout in LAYOUTS])]
         cells = min(int(self.cells * layout.side), _FRAME[0] // layout.ratio)
-        sensors = dict(layout.sensors)
-        if self.learned and guided_phone in sensors:
-            sensors[self.learned] = sensors.pop(guided_phone)
+        if self.learned:
+            sensors = {self.learned if kind is guided_phone else kind: share for kind, share in layout.sensors.items()}
+            layout = layout._replace(sensors=sensors)
 
         turn, stream = divmod(step, self.streams)
         newest = self.batch_size + turn * self.batch_size // _CROPS_PER_FRAME
@@ -81,7 +84,7 @@ class RenderedCrops(Dataset[Batch]):
         for place in places[:count]:
             image, truth = rendered_frame((self.seed, 1, stream, int(frame_numbers[place])), self.photos)
             crop_rng = np.random.default_rng([self.seed, 2, step, place])
-            crops.append(_crop(crop_rng, image, truth, cells, layout.ratio, sensors))
+            crops.append(_crop(crop_rng, image, truth, cells, layout))
         return default_collate(crops)
 
 
@@ -101,8 +104,9 @@ def _edge_share(depth: np.ndarray) -> float:
     return float(np.mean(np.abs(np.diff(np.log(depth), 2)) > _EDGE_CURVATURE))
 
 
-def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, ratio: int, sensors: Mix) -> Batch:
+def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, layout: Layout) -> Batch:
     """Of two random windows, the one with more depth edges."""
+    ratio = layout.ratio
     side = cells * ratio
     corners = rng.integers(0, np.subtract(truth.shape, side) + 1, (2, 2))
     windows = [np.s_[top : top + side, left : left + side] for top, left in corners]
@@ -111,5 +115,8 @@ def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, rati
     # Adding to inverse depth flattens the scene and keeps its planes plane.
     truth = 1 / (1 / truth + log_uniform(rng, 0.01, 1.5) / float(truth.mean()))
     image = photograph(rng, image)
-    reading = draw_reading(rng, sensors, truth, image, (cells, cells))
+    if layout.is_pooled:
+        reading = pooled(draw_reading(rng, layout.sensors, truth, image, (side, side)), (cells, cells))
+    else:
+        reading = draw_reading(rng, layout.sensors, truth, image, (cells, cells))
     return as_example(image, reading, truth[1::3, 1::3] if ratio > _MAX_DENSE_RATIO else truth)

@@ -54,10 +54,11 @@ class Inject(Conv):
         if torch.is_grad_enabled() or not _runs_on_cpu(features):
             return self(as_features(*maps)).add_(features)
         features = features.contiguous(memory_format=torch.channels_last)
-        planar = torch.cat([x.to(features.dtype) for x in maps], 1) if len(maps) > 1 else maps[0].to(features.dtype)
-        weight = self.weight.flatten(1).to(features.dtype)  # [width, inputs]
+        ones = torch.ones_like(maps[0][:, :1])  # carries the bias, which saves a pass over the features
+        planar = torch.cat([x.to(features.dtype) for x in (*maps, ones)], 1)  # [B, inputs + 1, H, W]
+        weight = torch.column_stack([self.weight.flatten(1), self.get_parameter("bias")]).to(features.dtype)
         for pixels, inputs in zip(features.flatten(2).mT, planar.flatten(2).mT, strict=True):
-            pixels.addmm_(inputs, weight.T).add_(self.get_parameter("bias").to(features.dtype))
+            pixels.addmm_(inputs, weight.T)
         return features
 
 

@@ -32,7 +32,7 @@ from promptmoge.models.small.resampling import crop_like, double
 from promptmoge.models.small.uncertainty import ErrorHeads
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of its working grid
-_PHONE_CELLS = 256 * 192
+PHONE_CELLS = 256 * 192
 _MIN_SPLIT_RATIO = 11  # photo pixels across a cell; below this, a split guide would be little more than the photo
 _GRID_FEATURES = DEPTH_FEATURES + 2  # and two that say how far the readings can be relied on
 _CONTEXT_LEVEL = 3  # an extra block is cheap at an eighth of the grid, and sees far
@@ -53,7 +53,7 @@ class SmallConfig:
 
 def can_split(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:
     """Whether S may work on twice the sensor's grid: the photo is far finer, and it costs no more than a phone's."""
-    return photo[1] >= _MIN_SPLIT_RATIO * sensor[1] and 4 * sensor[0] * sensor[1] <= _PHONE_CELLS
+    return photo[1] >= _MIN_SPLIT_RATIO * sensor[1] and 4 * sensor[0] * sensor[1] <= PHONE_CELLS
 
 
 def guide_of(photo: Tensor, grid: tuple[int, ...], split: bool) -> Tensor:

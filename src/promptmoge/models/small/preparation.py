@@ -6,11 +6,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from promptmoge.models.small.exact_depth import is_exact
-from promptmoge.models.small.network import can_split
+from promptmoge.models.small.network import PHONE_CELLS, can_split
 
 _MAX_CELLS = 640 * 480  # time and memory follow the grid, and no phone measures more finely than this
 _MIN_CELLS = 64 * 48
 _MIN_COVERAGE = 0.004  # the lowest share of cells with a reading that S is trained on
+_MIN_RATIO = 1.5  # photo pixels across a cell. A depth camera's single pixels are noise, and cost four times as much.
 _MIN_SPLIT_COVERAGE = 2 / 3
 
 
@@ -21,9 +22,11 @@ class Prompt(NamedTuple):
     exact: Tensor | None  # [B, 1, H, W] the readings as given, if S should only fill their gaps
 
 
-def _needs_halving(depth: Tensor) -> bool:
-    is_sparse = depth.count_nonzero() < _MIN_COVERAGE * depth.numel()
-    return depth.numel() > _MAX_CELLS or (depth.numel() > _MIN_CELLS and bool(is_sparse))
+def _needs_halving(depth: Tensor, photo_width: int) -> bool:
+    cells = depth.numel()
+    is_sparse = cells > _MIN_CELLS and int(depth.count_nonzero()) < _MIN_COVERAGE * cells
+    is_as_fine_as_photo = cells > PHONE_CELLS and photo_width < _MIN_RATIO * depth.shape[3]
+    return cells > _MAX_CELLS or is_sparse or is_as_fine_as_photo
 
 
 def prepare(photo: Tensor, depth: Tensor, confidence: Tensor) -> Prompt:
@@ -31,8 +34,8 @@ def prepare(photo: Tensor, depth: Tensor, confidence: Tensor) -> Prompt:
     arrays = (photo[0].permute(1, 2, 0).numpy(), depth[0, 0].numpy(), confidence[0, 0].numpy())
     exact = depth if is_exact(*arrays) else None
     confidence = confidence.float()
-    # A very large or nearly empty grid is halved, averaging the readings that come to share a cell.
-    while _needs_halving(depth):
+    # Halving averages the readings that come to share a cell.
+    while _needs_halving(depth, photo.shape[3]):
         valid = (depth > 0).float()
         half = ((depth.shape[2] + 1) // 2, (depth.shape[3] + 1) // 2)
         coverage = F.adaptive_avg_pool2d(valid, half).clamp(min=1e-6)
