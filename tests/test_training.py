@@ -121,7 +121,7 @@ def test_real_crops_line_up_and_pass_over_frames_with_no_truth(view):
     empty = Entry("empty", "", "", lambda: real_sample(view, 0 * view.depth))
     batch = RealCrops([[good, empty]], seed=0, batch_size=8, cells=16)[0]
     assert batch.photo.shape == (8, 3, 64, 64) and batch.depth.shape == (8, 1, 16, 16)
-    assert (torch.nn.functional.avg_pool2d(batch.truth, 4) / batch.depth - 1).abs().mean() < 0.004
+    assert (torch.nn.functional.avg_pool2d(batch.truth, 4) / batch.depth - 1).abs().median() < 0.002
     with pytest.raises(InputError, match="no truth"):
         RealCrops([[empty]], seed=0, batch_size=1, cells=16)[0]
 

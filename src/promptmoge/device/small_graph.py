@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from promptmoge.device.manifest import Reference, Size
+from promptmoge.device.reference import Reference, Size
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import GUIDE_SCALE
 from promptmoge.types.checks import READING_METRES

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset, default_collate
 from promptmoge.datasets.sample import Entry, Sample
 from promptmoge.models.small.network import GUIDE_SCALE
 from promptmoge.simulation.photo import recolour
-from promptmoge.simulation.sensor import Reading, confident, densified, local_range
+from promptmoge.simulation.sensor import Reading, confident, densified, local_range, pooled
 from promptmoge.training.crops import Batch, as_example, randomly_turned
 from promptmoge.types.exceptions import InputError
 
@@ -37,7 +37,7 @@ def _resized(picture: np.ndarray, size: tuple[int, ...], interpolation: int) -> 
 
 def without_warp(truth: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     """The truth with the sensor's smooth error put into it. No crop can show that error, so it would only be noise."""
-    coarse = _resized(truth, sensor.shape, cv2.INTER_NEAREST_EXACT)
+    coarse = pooled(confident(truth), (sensor.shape[0], sensor.shape[1])).depth
     both = (coarse > 0) & (sensor > 0)
     if not both.any():
         return np.zeros_like(truth)

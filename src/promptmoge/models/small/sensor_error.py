@@ -24,7 +24,7 @@ _LOW_CONFIDENCE = 0.07  # at confidence 0, and half of it at 1
 
 def _range_terms(depth: Tensor) -> list[Tensor]:
     fading = (_FADING * depth - _FADING * _STRONG_RANGE).relu()
-    levelling = (depth / _LEVELLING - _KNEE / _LEVELLING).clamp(0, _MAX_LEVELLING)
+    levelling = (depth / _LEVELLING - _KNEE / _LEVELLING).clamp(0.0, _MAX_LEVELLING)
     return [_RANGING_ERROR / depth, fading, levelling * levelling]
 
 
