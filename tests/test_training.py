@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -119,11 +120,11 @@ def real_sample(view, truth):
 def test_real_crops_line_up_and_pass_over_frames_with_no_truth(view):
     good = Entry("good", "", "", lambda: real_sample(view, view.depth))
     empty = Entry("empty", "", "", lambda: real_sample(view, 0 * view.depth))
-    batch = RealCrops([[good, empty]], seed=0, batch_size=8, cells=16)[0]
+    batch = RealCrops(lambda: [[good, empty]], seed=0, batch_size=8, cells=16)[0]
     assert batch.photo.shape == (8, 3, 64, 64) and batch.depth.shape == (8, 1, 16, 16)
     assert (torch.nn.functional.avg_pool2d(batch.truth, 4) / batch.depth - 1).abs().median() < 0.002
     with pytest.raises(InputError, match="no truth"):
-        RealCrops([[empty]], seed=0, batch_size=1, cells=16)[0]
+        RealCrops(lambda: [[empty]], seed=0, batch_size=1, cells=16)[0]
 
 
 def test_muon_takes_a_step_of_equal_size_in_every_direction():
@@ -132,3 +133,17 @@ def test_muon_takes_a_step_of_equal_size_in_every_direction():
     Muon([kernel], rate=1, dtype=torch.float32).step()
     sizes = torch.linalg.svdvals(kernel.detach().flatten(1)) / (0.2 * 36**0.5)
     assert 0.65 < sizes.min() < sizes.max() < 1.25 and (kernel * kernel.grad).sum() < 0
+
+
+def test_s_and_its_heads_train_on_real_readings_where_the_truth_is_known(tmp_path, view):
+    truth = view.depth * (np.arange(512) < 400)
+    for name in ("first", "second"):
+        (folder := tmp_path / "frames" / name).mkdir(parents=True)
+        cv2.imwrite(str(folder / "rgb.png"), view.image)
+        np.save(folder / "truth.npy", truth)
+        np.save(folder / "lidar.npy", sensor.arkit(np.random.default_rng(0), view.depth, (48, 64)).depth)
+    options = ["--data", str(tmp_path / "frames"), "--real-share", "1", "--steps", "4", "--validation-batches", "1"]
+    main([*TINY, *options, "--out", str(plain := tmp_path / "plain")])
+    assert 0.5 < json.loads((plain / "recipe.json").read_text())["history"][-1]["real"] < 1.2
+    main(["train", "errors", *options, "--cells", "16", "--start-from", str(plain), "--out", str(tmp_path / "heads")])
+    assert all(tensor.isfinite().all() for tensor in read_model(tmp_path / "heads").state_dict().values())

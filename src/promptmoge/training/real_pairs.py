@@ -1,7 +1,10 @@
 """Training crops from real readings, with a data set's own truth or a scan's multi-view depth."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +17,7 @@ from promptmoge.models.small.network import GUIDE_SCALE
 from promptmoge.simulation.photo import recolour
 from promptmoge.simulation.sensor import Reading, confident, densified, local_range, pooled
 from promptmoge.training.crops import Batch, as_example, randomly_turned
+from promptmoge.training.mixture import open_all, split_by_room
 from promptmoge.types.exceptions import InputError
 
 _CACHED_PAIRS = 200  # 6 MB each for a phone
@@ -63,6 +67,27 @@ def pair_of(sample: Sample) -> Pair:
     return Pair(_resized(sample.image, size, cv2.INTER_AREA), sample.sensor, truth, interest)
 
 
+@lru_cache(2)
+def _split(paths: tuple[Path, ...], _process: int) -> list[list[list[Entry]]]:
+    datasets = open_all(paths)
+    for data in datasets:
+        if data.truth == "sensor":
+            cause = "".join(f"; {note}" for note in data.notes)
+            raise InputError(f"{data.name}: S learns from readings beside a better truth, and this has none{cause}")
+    parts = []
+    for frames in split_by_room(*datasets):
+        by_dataset = [[frame.entry for frame in frames if frame.data is data] for data in datasets]
+        parts.append([entries for entries in by_dataset if entries])
+    return parts
+
+
+def real_frames(paths: tuple[Path, ...], held_out: bool) -> list[list[Entry]]:
+    """Each data set's frames for training, or for validation."""
+    # Each process opens the files itself: forked ones would share their position in a zip.
+    training, validation = _split(paths, os.getpid())
+    return validation if held_out else training
+
+
 @lru_cache(_CACHED_PAIRS)
 def _load(entry: Entry) -> Pair:
     sample = entry.load()
@@ -97,14 +122,15 @@ def _crop(rng: Generator, entries: list[Entry], cells: int) -> tuple[np.ndarray,
 class RealCrops(Dataset[Batch]):
     """Batch `step` depends on the seed and `step` alone. Its crops come from one data set, and so share a shape."""
 
-    datasets: list[list[Entry]]
+    datasets: Callable[[], list[list[Entry]]]
     seed: int
     batch_size: int
     cells: int
     share: range | None = None  # this process's places in the batch
 
     def __getitem__(self, step: int) -> Batch:
-        entries = self.datasets[np.random.default_rng([self.seed, 3, step]).integers(len(self.datasets))]
+        datasets = self.datasets()
+        entries = datasets[np.random.default_rng([self.seed, 3, step]).integers(len(datasets))]
         examples, size = [], None
         for place in self.share or range(self.batch_size):
             rng = np.random.default_rng([self.seed, 4, step, place])

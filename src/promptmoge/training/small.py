@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from promptmoge.datasets.detect import open_datasets
 from promptmoge.datasets.rendered import UNSEEN
-from promptmoge.datasets.sample import DataSet
 from promptmoge.geometry.edges import AXES, pairs
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.sensor import SensorModel
@@ -24,13 +22,11 @@ from promptmoge.simulation import learned
 from promptmoge.simulation.textures import find_photos
 from promptmoge.training.crops import Batch
 from promptmoge.training.distributed import DistributedContext
-from promptmoge.training.mixture import split_by_room
 from promptmoge.training.muon import Muon
-from promptmoge.training.real_pairs import RealCrops
+from promptmoge.training.real_pairs import RealCrops, real_frames
 from promptmoge.training.rendered import RenderedCrops
 from promptmoge.training.small_recipes import OnCropsRecipe, Small
 from promptmoge.training.task import Task
-from promptmoge.types.exceptions import InputError
 
 _BASELINE_FLOOR = 0.002  # under interpolation's error, or a bare wall would outweigh everything
 _GRADIENT_WEIGHT = 0.35  # for each axis
@@ -62,14 +58,6 @@ class _Mixture(Dataset[Batch]):
         return self.real[step] if is_real else self.rendered[step]
 
 
-def _real_datasets(paths: tuple[Path, ...]) -> list[DataSet]:
-    datasets = [data for path in paths for data in open_datasets(path, "training")]
-    for data in datasets:
-        if data.truth == "sensor":
-            raise InputError(f"{data.name}: S learns from readings beside a better truth, and this has none")
-    return datasets
-
-
 class OnCrops(Task):
     """What training S and training its error heads share."""
 
@@ -84,11 +72,10 @@ class OnCrops(Task):
         sensor = partial(learned.draw, read_kind(recipe.sensor, SensorModel)) if recipe.sensor else None
         rendered = RenderedCrops(recipe.seed, *shape, max(recipe.workers, 1), self.photos, share, sensor)
         self.batches = rendered
-        self.held_out: RealCrops | None = None
         if recipe.data:
-            training, held_out = zip(*map(split_by_room, _real_datasets(recipe.data)), strict=True)
-            self.batches = _Mixture(rendered, RealCrops(list(training), recipe.seed, *shape, share), recipe.real_share)
-            self.held_out = RealCrops(list(held_out), UNSEEN, *shape)
+            training = partial(real_frames, recipe.data, held_out=False)
+            training()  # refuses unfit data now, and reconstructs each scan before any worker starts
+            self.batches = _Mixture(rendered, RealCrops(training, recipe.seed, *shape, share), recipe.real_share)
 
     def error(self, batch: Batch) -> tuple[Tensor, Tensor, Pass]:
         """The error in log depth on the truth's grid, where that is known, and the network's result."""
@@ -113,7 +100,8 @@ class SmallTask(OnCrops):
         numbers = range(recipe.validation_batches if distributed.is_main_process else 0)
         unseen = RenderedCrops(UNSEEN, recipe.batch_size, recipe.cells, photos=self.photos)
         self.validation = [unseen[8 * number] for number in numbers]  # far apart, so that their frames differ
-        self.real_validation = [self.held_out[number] for number in numbers] if self.held_out else []
+        held_out = RealCrops(partial(real_frames, recipe.data, held_out=True), UNSEEN, recipe.batch_size, recipe.cells)
+        self.real_validation = [held_out[number] for number in numbers] if recipe.data else []
         if recipe.start_from:
             model = read_kind(recipe.start_from, SmallModel)
             model.errors = None  # they would no longer fit
