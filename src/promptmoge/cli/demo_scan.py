@@ -7,11 +7,11 @@ import numpy as np
 
 from promptmoge.geometry.camera import typical_phone
 from promptmoge.io.writers import millimetres, write_jpeg, write_png
-from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.workers import progress
 from promptmoge.simulation import living_room, sensor, walks
 from promptmoge.simulation.render import render
 
-FRAMES, PHOTO, SENSOR = 48, (720, 960), (144, 192)
+FRAMES, PHOTO, SENSOR = 30, (720, 960), (144, 192)
 _DRIFT_DEGREES, _DRIFT_METRES = 0.5, 0.02  # as a phone's tracking gathers in one room
 
 

@@ -30,7 +30,7 @@ class Seeds:
     def __init__(self, geometry: Geometry, spacing: float) -> None:
         area = face_normals(geometry.vertices, geometry.faces)[1].sum()
         bare = Surface(geometry.vertices, geometry.faces, np.zeros(geometry.vertices.shape, np.uint8))
-        self._points = bare.sample(min(round(area / spacing**2) + 1, _MAX_SEEDS))[0]
+        self._points = bare.spread(min(round(area / spacing**2) + 1, _MAX_SEEDS))[0]
         self._colour_sums, self._counts = np.zeros(self._points.shape, np.float32), np.zeros(len(self._points), int)
         self._sightings: list[Sightings] = []
         self._rng = np.random.default_rng(0)

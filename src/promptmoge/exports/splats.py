@@ -24,8 +24,8 @@ from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.objects import fuse_object
 from promptmoge.meshing.raster import project, rasterise
 from promptmoge.meshing.surface import Geometry, choose_voxel, fuse_surface
-from promptmoge.reconstruction.predictions import progress
 from promptmoge.reconstruction.result import Reconstruction
+from promptmoge.reconstruction.workers import progress
 from promptmoge.types.exceptions import InputError
 
 _Y_TO_Z_UP = rigid(Rotation.from_euler("x", 90, degrees=True), 0)
@@ -106,8 +106,7 @@ def write_export(scan: Reconstruction, output: Output, layout: Layout, masks: bo
         spacing = _SEED_VOXELS * choose_voxel(evidence)
         geometry = fuse_surface(evidence, spacing, _TRIANGLES)
     seeds, images = Seeds(geometry, spacing), []
-    wholes = (scan.store.read_full_size(name) for name in scan.poses)
-    cameras = shared_pinholes(Pinhole(whole.intrinsics, whole.depth.shape) for whole in wholes)
+    cameras = shared_pinholes(Pinhole(*scan.camera(name)) for name in scan.poses)
     by_size = {camera.size: camera for camera in cameras.values()}
     # One scale for all frames, since Inria's trainer distrusts those that differ.
     inverse_scale = 1.1 / min(

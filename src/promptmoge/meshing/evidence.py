@@ -12,12 +12,14 @@ from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import separation
 from promptmoge.meshing.contradictions import SIDE, find_contradictions
 from promptmoge.reconstruction.result import Reconstruction
+from promptmoge.reconstruction.workers import in_parallel
 from promptmoge.types.calibration import calibrate
 from promptmoge.types.capture import Record
 from promptmoge.types.exceptions import InputError
 
 _DEPTH_ONLY_WEIGHT = 0.01  # such frames have rough poses, so they decide only where no photo saw anything
 _FAR_FROM_ORIGIN = 1000.0  # metres; past this, the float32 of mesh files and trainers steps by over 0.1 mm
+_KEPT_PIXELS = 20_000_000  # 300 MB; each view is used five times, so the first few stay in memory
 _WORTH_SAYING = 0.002  # share of pixels left out
 
 
@@ -48,12 +50,13 @@ def _depth_only_records(scan: Reconstruction) -> list[Record]:
 
 
 class Evidence:
-    """Its views are read one at a time, and their poses are relative to `origin`."""
+    """Its views are read on demand, and their poses are relative to `origin`."""
 
     def __init__(self, scan: Reconstruction, *, depth_only: bool = True) -> None:
         self.scan, self.origin = scan, _local_origin(scan.poses.values())
         self.notes: list[str] = []
-        self.thumbnails = {name: self._localised(scan.view(name)).reduced(SIDE) for name in scan.poses}
+        self._kept: dict[str, DepthMap] = {}
+        self.thumbnails = {name: self._keyframe_view(name).reduced(SIDE) for name in scan.poses}
         self._depth_only: dict[str, Record] = {}
         for record in _depth_only_records(scan) if depth_only else ():
             try:
@@ -77,8 +80,13 @@ class Evidence:
         if self._depth_only:
             self.notes.append(f"Filled gaps from {len(self._depth_only)} depth-only frames.")
 
-    def _localised(self, view: DepthMap) -> DepthMap:
-        return replace(view, pose=self.local_pose(view.pose))
+    def _keyframe_view(self, name: str) -> DepthMap:
+        view = self._kept.get(name)
+        if view is None:
+            view = replace(self.scan.view(name), pose=self.local_pose(self.scan.poses[name]))
+            if (len(self._kept) + 1) * view.depth.size <= _KEPT_PIXELS:
+                self._kept[name] = view
+        return view
 
     def _sensor_view(self, record: Record) -> DepthMap:
         """Only confident readings well clear of outlines, which the sensor alone makes fat."""
@@ -106,10 +114,12 @@ class Evidence:
     def view(self, name: str) -> DepthMap:
         if name in self._depth_only:
             return self.cleared(name, self._sensor_view(self._depth_only[name]))
-        return self.cleared(name, self._localised(self.scan.view(name)))
+        return self.cleared(name, self._keyframe_view(name))
 
     def views(self) -> Iterator[DepthMap]:
-        return map(self.view, self.thumbnails)
+        """Keyframes first. Depth-only frames may share a stream, so they are read in order, on this thread."""
+        yield from in_parallel(self.view, self.scan.poses)
+        yield from map(self.view, self._depth_only)
 
     def record(self, to_output: np.ndarray) -> dict[str, Any]:
         """The scan's record, with its cameras in an output's world. `to_output` [4, 4] moves local poses there."""

@@ -21,9 +21,17 @@ def _viewpoint(name: str, view: DepthMap, to_output: np.ndarray) -> Viewpoint:
     )
 
 
-def fuse(scan: Reconstruction, voxel: float | None = None, **more: object) -> Mesh:
-    """Takes `MeshOptions`' fields. Views are read one at a time, so only their thumbnails stay in memory."""
-    options = MeshOptions(voxel=voxel, **more)  # type: ignore[arg-type]
+def fuse(
+    scan: Reconstruction,
+    voxel: float | None = None,
+    *,
+    triangles: int | None = None,
+    texture: bool = True,
+    texture_size: int | None = None,
+    object: bool = False,
+) -> Mesh:
+    """`MeshOptions` explains the options."""
+    options = MeshOptions(voxel=voxel, triangles=triangles, texture=texture, texture_size=texture_size, object=object)
     evidence, triangles = Evidence(scan), options.triangles or DEFAULT_TRIANGLES
     if options.object:
         geometry, voxel, to_file = fuse_object(evidence, options.voxel, triangles)
@@ -34,14 +42,13 @@ def fuse(scan: Reconstruction, voxel: float | None = None, **more: object) -> Me
     vertices, faces, _ = within_budget(geometry, triangles)
 
     colouring = Colouring(evidence, vertices, faces)
-    texture = colouring.texture(options.texture_size) if options.texture else None
     to_mesh = to_file.copy()
     to_mesh[:3, 3] += origin
     return Mesh(
         transform(to_mesh, vertices),
         faces,
         colouring.colours,
-        texture,
+        colouring.texture(options.texture_size) if options.texture else None,
         tuple(_viewpoint(name, evidence.thumbnails[name], to_mesh) for name in scan.poses),
         voxel=voxel,
         origin=origin,

@@ -79,3 +79,9 @@ def barycentric_at(pixels: np.ndarray, faces: np.ndarray, ids: np.ndarray) -> np
         total = first + second + third
         weights[number, 0], weights[number, 1], weights[number, 2] = first / total, second / total, third / total
     return weights
+
+
+def border_fade(size: tuple[int, ...], share: float) -> np.ndarray:
+    """[H, W] rising to 1 over this share of the longer side, so that a picture's edge leaves no step in a blend."""
+    rows, columns = (np.minimum(np.arange(side), np.arange(side)[::-1]) + np.float32(1) for side in size)
+    return np.outer(*(np.minimum(distance / (share * max(size)), 1).astype(np.float32) for distance in (rows, columns)))

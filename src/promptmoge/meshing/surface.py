@@ -10,7 +10,7 @@ from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.simplify import simplify
 from promptmoge.meshing.topology import close_holes, compact, without_islands
 from promptmoge.meshing.tsdf import Volume
-from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.workers import in_parallel, progress
 from promptmoge.types.exceptions import InputError
 
 _VOXELS_PER_DEPTH = 240  # about three pixels of a view at the scan's typical distance
@@ -81,9 +81,10 @@ def fuse_surface(evidence: Evidence, voxel: float, triangles: int, bounds: np.nd
     """Fuses the views, drops floaters and closes small holes. Leaves enough faces for a final cut to `triangles`."""
     scan = evidence.scan
     volume = Volume(evidence.views(), voxel, typical_depth=scan.typical_depth, noise=evidence.noise, bounds=bounds)
-    for view in progress(evidence.views(), "fusing", scan.options.verbose, len(evidence.thumbnails)):
-        assert view.weight is not None
-        volume.integrate(view, view.weight)
+    updates = in_parallel(volume.prepare, evidence.views())
+    for update in progress(updates, "fusing", scan.options.verbose, len(evidence.thumbnails)):
+        volume.apply(update)
+    volume.smooth()
     vertices, faces, weights = volume.mesh()
     _require_faces(faces, evidence, voxel)
 

@@ -5,13 +5,16 @@ the free space between the camera and a surface.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.meshing.kernels import apply, kernel, row
+from promptmoge.meshing.raster import border_fade
 from promptmoge.meshing.surface_nets import BLOCK, surface_nets
 from promptmoge.types.exceptions import InputError
 
@@ -25,6 +28,9 @@ _FREE_SPACE_WEIGHT = 0.12  # a view that misses a thin leg must not outvote one 
 _BEHIND_FALLOFF = 2.0
 _MIN_FACING = 0.2  # cosine; limits how far along its ray a grazing pixel reaches
 _NORMALS_SIDE = 320  # normals at the working size are noisier than the surface
+_BORDER_FADE = 0.1  # of the longer side
+_SMOOTHING = 0.2
+_GROW = False
 _TILE = 16  # pixels; blocks are culled against the farthest depth in each
 
 
@@ -120,6 +126,27 @@ def _integrate(
                     weights[block, i, j, k] += weight
 
 
+@kernel
+def _blurred(field: np.ndarray, axis: int, before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
+    """Adds a `share` of each voxel's two neighbours along an axis, across which lie the blocks `before` and `after`."""
+    stride = BLOCK ** (2 - axis)
+    wrap, flat = (BLOCK - 1) * stride, field.reshape(len(field), BLOCK**3)
+    result = np.empty_like(flat)
+    for block in range(len(flat)):
+        for voxel in range(BLOCK**3):
+            place, own = voxel >> 3 * (2 - axis) & BLOCK - 1, flat[block, voxel]
+            if place > 0:
+                first = flat[block, voxel - stride]
+            else:
+                first = flat[before[block], voxel + wrap] if before[block] >= 0 else own
+            if place < BLOCK - 1:
+                second = flat[block, voxel + stride]
+            else:
+                second = flat[after[block], voxel - wrap] if after[block] >= 0 else own
+            result[block, voxel] = own + share * (first + second - 2 * own)
+    return result.reshape(field.shape)
+
+
 def _coordinates(keys: np.ndarray) -> np.ndarray:
     return (keys[:, None] >> np.array([2 * _KEY_BITS, _KEY_BITS, 0]) & (2 * _KEY_OFFSET - 1)) - _KEY_OFFSET
 
@@ -131,6 +158,12 @@ def _facing(view: DepthMap) -> np.ndarray:
     known = np.float32(coarse.depth > 0)
     facing = (cv2.blur(facing, (3, 3)) + 1e-3) / (cv2.blur(known, (3, 3)) + 2e-3)
     return cv2.resize(facing.clip(_MIN_FACING, 1), view.depth.shape[::-1])
+
+
+class Update(NamedTuple):
+    projection: np.ndarray
+    frame: np.ndarray
+    farthest: np.ndarray
 
 
 class Volume:
@@ -166,21 +199,37 @@ class Volume:
         self._sums = np.zeros((len(self._keys), BLOCK, BLOCK, BLOCK), np.float32)
         self._weights = np.zeros_like(self._sums)
 
-    def integrate(self, view: DepthMap, weight: np.ndarray, _image: None = None) -> None:
-        """`weight` is [H, W], 0 to 1."""
+    def prepare(self, view: DepthMap) -> Update:
+        """The half of `integrate` that leaves the volume alone, so that other threads may do it."""
+        assert view.weight is not None
         facing = _facing(view)
         distance = np.maximum(view.depth * np.float32(1 / self._typical_depth), np.float32(0.5))
         noise = self._noise * distance * np.sqrt(distance)  # between a LiDAR's linear growth and stereo's square
         band = (_BAND_PER_NOISE * noise).clip(_MIN_BAND * self.voxel, _MAX_BAND * self.voxel) / facing
-        weight = (weight * facing * (view.depth > 0) / distance**2).astype(np.float32)
-        frame = cv2.merge([view.depth, weight, (1 / band).astype(np.float32)])
+        weight = view.weight * border_fade(view.depth.shape, _BORDER_FADE) * facing * (view.depth > 0) / distance**2
+        frame = cv2.merge([view.depth, weight.astype(np.float32), (1 / band).astype(np.float32)])
 
         reached = ((view.depth + band) * (weight > 0)).astype(np.float32)
         farthest = cv2.dilate(reached, np.ones((_TILE, _TILE), np.uint8), anchor=(0, 0))[::_TILE, ::_TILE].copy()
         projection = view.intrinsics @ np.linalg.inv(view.pose)[:3] * [self.voxel, self.voxel, self.voxel, 1]
-        _integrate(
-            self._sums, self._weights, self._blocks, projection, frame, farthest, _FREE_SPACE_WEIGHT, _BEHIND_FALLOFF
-        )
+        return Update(projection, frame, farthest)
+
+    def apply(self, update: Update) -> None:
+        _integrate(self._sums, self._weights, self._blocks, *update, _FREE_SPACE_WEIGHT, _BEHIND_FALLOFF)
+
+    def integrate(self, view: DepthMap, weight: np.ndarray, _image: None = None) -> None:
+        self.apply(self.prepare(replace(view, weight=weight)))
+
+    def smooth(self) -> None:
+        """A normalised convolution: well-seen voxels overrule their doubtful neighbours, which removes shards."""
+        unknown = self._weights == 0
+        for axis, step in enumerate(np.eye(3, dtype=int)):
+            before, after = self._find(self._blocks - step), self._find(self._blocks + step)
+            self._sums, self._weights = (
+                _blurred(f, axis, before, after, _SMOOTHING) for f in (self._sums, self._weights)
+            )
+        if not _GROW:
+            self._sums[unknown] = self._weights[unknown] = 0
 
     def _find(self, blocks: np.ndarray) -> np.ndarray:
         """[N] indices of the blocks at these [N, 3] positions, or -1."""

@@ -54,8 +54,8 @@ class Surface:
         mixed = np.einsum("nc,ncd->nd", barycentric, self.colours[self.faces[faces]])
         return np.rint(mixed.clip(0, 255)).astype(np.uint8)
 
-    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Points [count, 3] spread evenly over the surface, and their colours [count, 3]."""
+    def spread(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points [N, 3] spread evenly over the surface, their faces [N], and their barycentric coordinates [N, 3]."""
         ends = np.cumsum(face_normals(self.vertices, self.faces)[1])
         steps = np.arange(count) + 0.5
         faces = np.searchsorted(ends, steps * (ends[-1] / count))
@@ -64,6 +64,11 @@ class Surface:
         barycentric = np.abs(np.column_stack([1 - s - t, s - (s + t > 1), t - (s + t > 1)])).astype(np.float32)
         first, second, third = (self.vertices[corner[faces]] for corner in self.faces.T)
         points = first + barycentric[:, 1:2] * (second - first) + barycentric[:, 2:] * (third - first)
+        return points, faces, barycentric
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points [N, 3] spread evenly over the surface, and their colours [N, 3]."""
+        points, faces, barycentric = self.spread(count)
         return points, self.colours_at(faces, barycentric)
 
     def split_at_seams(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

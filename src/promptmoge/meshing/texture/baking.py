@@ -1,10 +1,11 @@
 """Paints an atlas, one photo at a time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from promptmoge.meshing.kernels import kernel, row
 from promptmoge.meshing.raster import barycentric_planes, pixel_range
-from promptmoge.meshing.texture.visibility import Visibility
 
 _FALLBACK_WEIGHT = 1e-6  # of the vertices' colours, which show only where no photo does
 _BLEED = 12  # texels by which the charts' colours are spread outwards, for mipmaps
@@ -96,18 +97,23 @@ def _resolve(sums: np.ndarray, image: np.ndarray, distance: np.ndarray) -> None:
                             image[line, column, channel] = image[v, u, channel]
 
 
+class PosedPhoto(NamedTuple):
+    image: np.ndarray  # [H, W, 3] uint8
+    projection: np.ndarray  # [3, 4] with normalised intrinsics
+    maps: np.ndarray  # its visibility
+    gains: np.ndarray  # [V, 3] that level its exposure at each vertex
+
+
 class Canvas:
     def __init__(self, vertices: np.ndarray, faces: np.ndarray, texels: np.ndarray, size: tuple[int, int]) -> None:
         self._vertices, self._faces, self._texels = vertices, faces, np.ascontiguousarray(texels)
         self._sums = np.zeros((*size, 4), np.float32)
 
-    def paint(
-        self, photo: np.ndarray, projection: np.ndarray, seen: Visibility, weights: np.ndarray, gains: np.ndarray
-    ) -> None:
-        """`projection` [3, 4] has normalised intrinsics. `weights` [V] and `gains` [V, 3] are interpolated."""
-        places = self._vertices @ projection[:, :3].T + projection[:, 3]
-        corners = np.column_stack([places, weights, gains])
-        _paint(self._sums, self._texels, self._faces, corners, np.ascontiguousarray(photo), seen.maps)
+    def paint(self, photo: PosedPhoto, weights: np.ndarray) -> None:
+        """The vertices' blend `weights` [V] and gains are interpolated over the faces."""
+        places = self._vertices @ photo.projection[:, :3].T + photo.projection[:, 3]
+        corners = np.column_stack([places, weights, photo.gains])
+        _paint(self._sums, self._texels, self._faces, corners, np.ascontiguousarray(photo.image), photo.maps)
 
     def finish(self, colours: np.ndarray) -> np.ndarray:
         """[H, W, 3] uint8. What no photo showed takes the vertices' [V, 3] `colours`."""

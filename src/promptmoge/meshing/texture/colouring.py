@@ -8,15 +8,17 @@ from promptmoge.geometry.camera import rescale
 from promptmoge.geometry.triangles import face_normals, vertex_normals
 from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.texture.atlas import unwrap
-from promptmoge.meshing.texture.baking import Canvas
+from promptmoge.meshing.texture.baking import Canvas, PosedPhoto
 from promptmoge.meshing.texture.exposure import level_exposure, log_colour
 from promptmoge.meshing.texture.observations import blend_weights, observe
 from promptmoge.meshing.texture.visibility import SIDE, visibility
 from promptmoge.meshing.topology import neighbour_mean, split_corners, subdivide
-from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.workers import in_parallel, progress
+from promptmoge.types.frame import Frame
 from promptmoge.types.surface import Texture
 
 _SPREAD_RINGS = 24  # of vertices, over which colours are carried into what no photo saw
+_ALIASING_SCALE = 0.7  # a texture with less of the photos' resolution than this samples reduced ones
 _GREY = 150
 _FINE_FACES, _USABLE_EDGE = 80_000, 1 / 25  # the second as a share of the typical depth
 _BLUR_PENALTY = 1  # the power of a photo's sharpness in its quality
@@ -48,7 +50,7 @@ class Colouring:
         self._normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
 
         names = progress(self._names, "colouring", evidence.scan.options.verbose)
-        self._found = found = observe(map(evidence.view, names), vertices, faces, self._normals)
+        self._found = found = observe(in_parallel(evidence.view, names), vertices, faces, self._normals)
         self._exposure = level_exposure(found, len(self._names))
         log_gains = self._exposure.at(found.photo.clip(0), found.place)
         quality = found.quality * self._exposure.sharpness[found.photo] ** _BLUR_PENALTY
@@ -74,17 +76,19 @@ class Colouring:
         by_view = sparse.csr_array(
             (self._weights[vertex, slot], (found.photo[vertex, slot], vertex)), (len(self._names), len(density))
         )
-        for number, name in enumerate(progress(self._names, "texturing", scan.options.verbose)):
-            weights = by_view[[number]].toarray()[0]
-            if weights.any():
-                self._paint(canvas, number, name, weights, scale)
+        used = np.flatnonzero(by_view.sum(1)).tolist()
+        frames = ((number, scan.frame(self._names[number])) for number in used)  # in order, as a video needs
+        photos = in_parallel(lambda entry: self._photo(*entry, scale), frames)
+        for number, photo in zip(used, progress(photos, "texturing", scan.options.verbose, len(used)), strict=True):
+            canvas.paint(photo, by_view[[number]].toarray()[0])
         return Texture(canvas.finish(self._colours), uv)
 
-    def _paint(self, canvas: Canvas, number: int, name: str, weights: np.ndarray, scale: float) -> None:
-        view, frame = self._evidence.view(name).reduced(SIDE), self._evidence.scan.frame(name)
-        seen, photo = visibility(view, self._vertices, self._faces), frame.image
-        projection = rescale(frame.intrinsics, photo.shape, (1, 1)) @ np.linalg.inv(view.pose)[:3]
-        if scale < 0.6:  # sampling the full photo would alias
-            photo = cv2.resize(photo, None, fx=1.4 * scale, fy=1.4 * scale, interpolation=cv2.INTER_AREA)
+    def _photo(self, number: int, frame: Frame, scale: float) -> PosedPhoto:
+        view = self._evidence.view(self._names[number]).reduced(SIDE)
+        seen, image = visibility(view, self._vertices, self._faces), frame.image
+        projection = rescale(frame.intrinsics, image.shape, (1, 1)) @ np.linalg.inv(view.pose)[:3]
+        if scale < _ALIASING_SCALE:
+            factor = max(scale / _ALIASING_SCALE, 64 / min(image.shape[:2]))
+            image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
         places = (seen.pixels[:, :2] / view.depth.shape[::-1]).astype(np.float32)
-        canvas.paint(photo, projection, seen, weights, np.exp(self._exposure.at(number, places)))
+        return PosedPhoto(image, projection, seen.maps, np.exp(self._exposure.at(number, places)))

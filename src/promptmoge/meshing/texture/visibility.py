@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.meshing.raster import project, rasterise
+from promptmoge.meshing.raster import border_fade, project, rasterise
 
 SIDE = 480  # pixels; visibility is judged at about this size
 HIDDEN = 1.025  # a point this many times as far as the mesh's nearest surface is behind it
@@ -21,11 +21,6 @@ class Visibility(NamedTuple):
     maps: np.ndarray  # [h, w, 2] the least inverse depth that is not hidden, and the weight of the photo's colour
 
 
-def _fade_in(length: int, width: float) -> np.ndarray:
-    distance = np.minimum(np.arange(length), np.arange(length)[::-1]) + 1
-    return np.minimum(distance / width, 1).astype(np.float32)
-
-
 def visibility(view: DepthMap, vertices: np.ndarray, faces: np.ndarray) -> Visibility:
     """`view` is about `SIDE` pixels wide."""
     height, width = view.depth.shape
@@ -38,7 +33,7 @@ def visibility(view: DepthMap, vertices: np.ndarray, faces: np.ndarray) -> Visib
     on_outline = farthest < (1 - _OUTLINE_STEP) * nearest
     clearance = cv2.distanceTransform(np.uint8(~on_outline), cv2.DIST_L2, 3)
     weight = np.minimum(_FADED + clearance / (_OUTLINE_FADE * side), 1)
-    weight *= np.outer(_fade_in(height, _BORDER_FADE * side), _fade_in(width, _BORDER_FADE * side))
+    weight *= border_fade((height, width), _BORDER_FADE)
 
     # The frame's own depth shows what the mesh lacks, such as a passer-by, and where the mesh is too fat.
     ratio = view.depth * inverse
