@@ -6,7 +6,7 @@ from promptmoge.reconstruction.multiview.kernels import kernel
 
 _STEP_PENALTY = 4  # P1, for a change of one hypothesis between neighbours
 _MAX_PRIOR = np.float32(3)  # low beside a match's worth, so that the photos can overrule the model
-_EXCLUDED = np.float32(8)  # more, for hypotheses before the first that was priced
+_EXCLUDED = np.float32(5)  # more, for hypotheses before the first that was priced
 _BARRIER = 120  # beyond the first and last hypothesis. Path costs stay under it, so that all sums fit a byte
 
 

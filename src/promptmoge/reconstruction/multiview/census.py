@@ -16,7 +16,8 @@ _TAPS = np.array([*_RING, *((y // 2, x // 2) for y, x in _RING)]) + 2  # rows an
 _DEAD_BAND = 1  # grey levels
 _OUT_OF_VIEW = 0xFFFFFFFF  # both bits of every tap, which no picture gives
 _MARGIN = 64  # pixels around a warped source, for what lies off the plane that it is warped by
-_MAX_COST = 9  # bits; beyond that, one mismatch is like another
+_MAX_COST = 11  # bits; beyond that, one mismatch is like another
+_MAX_DISSENT = 4  # bits by which the second-best view may exceed the best: perhaps only one sees the point
 _NEUTRAL = 0.7  # of the reference's set bits: the cost outside a source, which should neither attract nor repel
 
 
@@ -93,7 +94,9 @@ def _costs(
                 low, high = min(each[0, k], each[1, k]), max(each[0, k], each[1, k])
                 other_low, other_high = min(each[2, k], each[3, k]), max(each[2, k], each[3, k])
                 best, second = min(low, other_low), min(max(low, other_low), min(high, other_high))
-                costs[y, x, k] = min(best, np.uint8(_MAX_COST)) + min(second, np.uint8(_MAX_COST))
+                costs[y, x, k] = min(best, np.uint8(_MAX_COST)) + min(
+                    min(second, np.uint8(best + _MAX_DISSENT)), np.uint8(_MAX_COST)
+                )
 
 
 def cost_volume(

@@ -17,27 +17,22 @@ def popcount(typing_context: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
 
 
-@_inlined
-def project(transfer: np.ndarray, x: int, y: int, inverse_depth: float) -> tuple[float, float, float]:
-    """A reference pixel's column and row in a source, and its depth there over its depth in the reference."""
-    scale = transfer[2, 0] * x + transfer[2, 1] * y + transfer[2, 2] + transfer[2, 3] * inverse_depth
-    u = transfer[0, 0] * x + transfer[0, 1] * y + transfer[0, 2] + transfer[0, 3] * inverse_depth
-    v = transfer[1, 0] * x + transfer[1, 1] * y + transfer[1, 2] + transfer[1, 3] * inverse_depth
-    return (u / scale, v / scale, scale) if scale > 0 else (-1.0, -1.0, scale)
+@kernel
+def project_row(transfer: np.ndarray, y: int, inverse_depth: np.ndarray, places: np.ndarray) -> None:
+    """Fills [3, W] `places` with each pixel's column and row in a source, and its inverse depth there over its own.
 
-
-@_inlined
-def inside(picture: np.ndarray, u: float, v: float) -> bool:
-    return 0 <= u < picture.shape[1] - 1 and 0 <= v < picture.shape[0] - 1
-
-
-@_inlined
-def bilinear(picture: np.ndarray, u: float, v: float) -> float:
-    column, row = int(u), int(v)
-    right, down = u - column, v - row
-    upper = (1 - right) * picture[row, column] + right * picture[row, column + 1]
-    lower = (1 - right) * picture[row + 1, column] + right * picture[row + 1, column + 1]
-    return upper + down * (lower - upper)
+    Kept apart from the look-ups that follow it, so that it vectorises. Points behind the source land far outside.
+    """
+    row = np.float32(y)
+    ux, u1, ud = transfer[0, 0], transfer[0, 1] * row + transfer[0, 2], transfer[0, 3]
+    vx, v1, vd = transfer[1, 0], transfer[1, 1] * row + transfer[1, 2], transfer[1, 3]
+    wx, w1, wd = transfer[2, 0], transfer[2, 1] * row + transfer[2, 2], transfer[2, 3]
+    for x in range(len(inverse_depth)):
+        inverse, column = inverse_depth[x], np.float32(np.int32(x))
+        zoom = np.float32(1) / max(wx * column + w1 + wd * inverse, np.float32(1e-9))
+        places[0, x] = (ux * column + u1 + ud * inverse) * zoom
+        places[1, x] = (vx * column + v1 + vd * inverse) * zoom
+        places[2, x] = zoom
 
 
 _COLOUR_SCALE = 30  # of the difference summed over red, green and blue

@@ -12,18 +12,22 @@ from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter, estimat
 from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept
 from promptmoge.reconstruction.multiview.view import StereoView
 
-_MAX_AVERAGED = 0.04  # of depth; frames that differ by more see different surfaces
-_AVERAGING_REACH = 6  # coarse pixels, as are all reaches here
-_CONFIRMING_VIEWS = 2
+# Sizes and reaches are in coarse pixels. A pair of numbers is a soft threshold, from no effect to the full one.
+_SAME_SURFACE = 0.04  # of depth; frames that differ by more see different surfaces
+_MAX_WEIGHT = 4  # of another frame's depth, beside this one's
+_AVERAGING_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 3, 4
 _WINDOW = (5, 5)  # the census's own
-_DISTINCT = 2  # census bits
-_PLANE_REACH, _VERDICT_REACH = 3, 4
-_CONFIRMED_SHARE = (0.3, 0.6)  # of a surface's pixels nearby: from where it begins to count, to where it fully does
-_EVIDENT = 0.5  # census bits, on average
-_BACKED = (0.3, 0.5)
-_PREFERRED = (0.03, 0.12)
-_DISAGREEMENT = (0.4, 1.0)  # steps of the sweep: from its own noise, to a real difference
+_TERRACE = 1.2  # steps of the sweep, between neighbours on one surface
+_DISAGREEMENT = (0.4, 1.0)  # steps, from the sweep's own noise to a real difference
 _OTHER_SURFACE = 3  # steps
+_CONFIRMING_VIEWS = 2
+_CONFIRMED = (0.3, 0.6)  # share of a surface's pixels nearby
+_DISTINCT, _EVIDENT = (1, 4), (0, 0.5)  # census bits, on average
+_PREFERRED = (0.03, 0.12)  # by single pixels
+_BACKED = (0.05, 0.2)  # share of the other frames' sensors that side with the sweep, less that against it
+_DENT = np.ones((9, 9), np.uint8)  # the largest that is filled
+_DENT_BACKED, _DENT_OPPOSED = 0.3, -0.25
+_ANYWHERE = np.float32(0.01)  # a weight that keeps a mean defined where nothing else counts
 
 
 class Source(NamedTuple):
@@ -37,84 +41,116 @@ class Merged(NamedTuple):
     inverse_depth: np.ndarray
     replaced: np.ndarray  # 0 to 1: how much of it is the sweep's
     confirmed: np.ndarray  # 0 to 1: how surely the photos show it, to within the sweep's step
-    backed: np.ndarray  # 0 to 1: how clearly the other frames' sensors side with the sweep
+    backed: np.ndarray  # 0 to 1: how clearly the other frames' sensors overrule this one's
     bound: np.ndarray  # its uncertainty, as a share of it
 
 
-def _average_of_priors(view: StereoView, sources: list[Source], surfaces: SurfaceFilter) -> np.ndarray:
-    """The model's inverse depth, moved smoothly to the inverse-variance mean of all frames' depth of the same surface.
+class _Merger:
+    def __init__(self, view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher) -> None:
+        self.view, self.swept, self.sources, self.matcher = view, swept, sources, matcher
+        self.near_bound = np.minimum(view.bound, _SAME_SURFACE)  # given that the model has the right surface
+        self.agreed = self._cross_check()
+        self.distinct = ramp(cv2.blur(swept.distinctness, _WINDOW), *_DISTINCT) * self.agreed
 
-    It needs no texture, and lets the views that came closer correct the far ones.
-    """
-    total, weights = np.zeros_like(view.prior), np.ones_like(view.prior)
-    for source, _ in sources:
-        ratio, index = view.compare(view.prior, source, source.prior)
-        bound = source.bound.ravel()[index]
-        tolerance = 2 * np.maximum(np.minimum(bound, _MAX_AVERAGED), np.minimum(view.bound, _MAX_AVERAGED))
-        biweight = np.square(np.maximum(1 - np.square((ratio - 1) / tolerance), 0))
-        weight = biweight * np.square(view.bound / bound).clip(max=4)
-        total += weight * (ratio - 1)
-        weights += weight
-    correction, _ = surfaces.mean(total / weights, weights / np.square(view.bound), _AVERAGING_REACH)
-    return view.prior * (1 + correction)
+    def _cross_check(self) -> np.ndarray:
+        """1 where enough sources found the same surface in their own sweeps, else 0."""
+        inverse_depth, agreeing = self.swept.inverse_depth, np.zeros(self.view.prior.shape, np.uint8)
+        for source, swept in self.sources:
+            ratio, _ = self.view.compare(inverse_depth, source, swept.inverse_depth)
+            agreeing += (ratio > 0) & (np.abs(ratio - 1) * inverse_depth < max(self.swept.step, swept.step))
+        return (agreeing >= min(_CONFIRMING_VIEWS, len(self.sources))).astype(np.float32)
 
+    def _average_of_priors(self, surfaces: SurfaceFilter) -> np.ndarray:
+        """The model's inverse depth, moved smoothly to the inverse-variance mean of all frames' on the same surface.
 
-def _cross_check(view: StereoView, swept: Swept, sources: list[Source]) -> np.ndarray:
-    """Where enough sources found the same surface in their own sweeps."""
-    agreeing = np.zeros(view.prior.shape, np.uint8)
-    for source in sources:
-        ratio, _ = view.compare(swept.inverse_depth, source.view, source.swept.inverse_depth)
-        agreeing += (ratio > 0) & (np.abs(ratio - 1) * swept.inverse_depth < max(swept.step, source.swept.step))
-    return agreeing >= min(_CONFIRMING_VIEWS, len(sources))
+        It needs no texture, and lets the views that came closer correct the far ones.
+        """
+        view = self.view
+        total, weights = np.zeros_like(view.prior), np.ones_like(view.prior)
+        for source, _ in self.sources:
+            ratio, index = view.compare(view.prior, source, source.prior)
+            bound = source.bound.take(index)
+            tolerance = 2 * np.maximum(np.minimum(bound, _SAME_SURFACE), self.near_bound)
+            biweight = np.square(np.maximum(1 - np.square((ratio - 1) / tolerance), 0))
+            weight = biweight * np.minimum(np.square(view.bound / bound), _MAX_WEIGHT)
+            total += weight * (ratio - 1)
+            weights += weight
+        correction, _ = surfaces.mean(total / weights, weights / np.square(view.bound), _AVERAGING_REACH)
+        return view.prior * (1 + correction)
 
+    def unwarped_model(self, pose_error: np.ndarray) -> np.ndarray:
+        """Where the two are close, the model has the smoother shape, and the sweep takes out its warp."""
+        surfaces = SurfaceFilter(self.view.prior)
+        model = self._average_of_priors(surfaces)
+        offset, resolution = self.swept.inverse_depth / model - 1, self.swept.step / model
+        close = np.abs(offset) < 2 * (resolution + self.near_bound)
+        information = self.distinct * (close & ~beside_foreground(self.view.prior, self.swept.step)) / resolution**2
+        return model * (1 + estimate(surfaces, offset, information, self.near_bound, pose_error).correction)
 
-def _sensor_votes(view: StereoView, inverse_depth: np.ndarray, sources: list[Source], step: float) -> np.ndarray:
-    """The share of sources whose own model depth has this surface."""
-    votes, tolerance = np.zeros_like(inverse_depth), np.maximum(_MAX_AVERAGED, step / inverse_depth).clip(max=0.5)
-    for source, _ in sources:
-        ratio, _ = view.compare(inverse_depth, source, source.prior)
-        votes += np.abs(ratio - 1) < tolerance
-    return votes / len(sources)
+    def planes(self, surfaces: SurfaceFilter) -> np.ndarray:
+        """The sweep without its terraces, and with confirmed depth carried into strips that the sources cannot see."""
+        swept, slack = self.swept.inverse_depth, _OTHER_SURFACE * self.swept.step
+        fitted = surfaces.plane(swept, _ANYWHERE + self.agreed / 10 + self.distinct, _PLANE_REACH)
+        return np.clip(fitted, np.maximum(swept - slack, MIN_INVERSE_DEPTH), swept + slack)
+
+    def _sensor_votes(self, inverse_depth: np.ndarray) -> np.ndarray:
+        """The share of sources whose own model depth has this surface."""
+        votes, tolerance = np.zeros_like(inverse_depth), np.clip(self.swept.step / inverse_depth, _SAME_SURFACE, 0.5)
+        for source, _ in self.sources:
+            ratio, _ = self.view.compare(inverse_depth, source, source.prior)
+            votes += np.abs(ratio - 1) < tolerance
+        return votes / len(self.sources)
+
+    def second_opinions(self, old: np.ndarray, new: np.ndarray, disputed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far single pixels of the photos, and the other frames' sensors, prefer `new` inverse depth to `old`.
+
+        Both are from -1 to 1, and averaged by the `disputed` weights over neighbours of like colour and new depth.
+        """
+        where, preference = disputed > 0, np.zeros_like(old)
+        preference[where] = self.matcher.preference(where, old[where], new[where])
+        backing = self._sensor_votes(new) - self._sensor_votes(old)
+        alike = SurfaceFilter(new, _TERRACE * self.swept.step, self.view.coarse_image)
+        weights = disputed + _ANYWHERE
+        preference, backing, total = alike.blur([weights * preference, weights * backing, weights], _VERDICT_REACH)
+        return preference / total, backing / total
+
+    def dents(self, merged: np.ndarray, replaced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inverse depth with small dents closed, and where the other frames' sensors ask for that.
+
+        A highlight misleads the model and the sweep alike, but lies elsewhere in each frame.
+        """
+        closed = cv2.morphologyEx(merged, cv2.MORPH_CLOSE, _DENT)
+        dented = (closed - merged > np.maximum(_SAME_SURFACE * merged, self.swept.step)) & (replaced < 0.5)
+        preference, backing = self.second_opinions(merged, closed, dented.astype(np.float32))
+        return closed, dented & (backing > _DENT_BACKED) & (preference > _DENT_OPPOSED)
 
 
 def merge(
     view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher, pose_error: np.ndarray
 ) -> Merged:
-    agreed = _cross_check(view, swept, sources)
-    distinct = ramp(cv2.blur(swept.distinctness, _WINDOW), _DISTINCT / 2, 2 * _DISTINCT) * agreed
-
-    # Where the two are close, the model has the smoother shape, and the sweep takes out its warp.
-    surfaces = SurfaceFilter(view.prior)
-    model = _average_of_priors(view, sources, surfaces)
-    offset, resolution = swept.inverse_depth / model - 1, swept.step / model
-    close = np.abs(offset) < 2 * (resolution + np.minimum(view.bound, _MAX_AVERAGED))
-    information = distinct * (close & ~beside_foreground(view.prior, swept.step)) / np.square(resolution)
-    warp = estimate(surfaces, offset, information, np.minimum(view.bound, _MAX_AVERAGED), pose_error)
-    model = model * (1 + warp.correction)
-
-    # Where they differ, the sweep wins on the surfaces that other views confirm and that the photos prefer. Local
-    # planes remove its terraces, and carry confirmed depth into strips that the sources cannot see.
-    surfaces = SurfaceFilter(swept.inverse_depth, noise=1.2 * swept.step)
-    planes = surfaces.plane(swept.inverse_depth, 0.01 + 0.1 * agreed.astype(np.float32) + distinct, _PLANE_REACH)
-    slack = _OTHER_SURFACE * swept.step
-    planes = np.clip(planes, np.maximum(swept.inverse_depth - slack, MIN_INVERSE_DEPTH), swept.inverse_depth + slack)
+    """The sweep replaces the model on surfaces that other views' sweeps confirm, that match better than the model's,
+    and that have a second opinion behind them. Windows alone would also paint a bare background with the depth of the
+    outline in front of it."""
+    merger, surfaces = _Merger(view, swept, sources, matcher), SurfaceFilter(swept.inverse_depth, _TERRACE * swept.step)
+    model, planes = merger.unwarped_model(pose_error), merger.planes(surfaces)
     steps_apart = np.abs(planes - model) / swept.step
     disagreement = ramp(steps_apart, *_DISAGREEMENT)
-    confirmation, distinct = surfaces.blur([agreed.astype(np.float32), distinct], _VERDICT_REACH)
-    evidence, _ = surfaces.mean(swept.evidence, disagreement + 0.01, _VERDICT_REACH)
-    accepted = ramp(confirmation, *_CONFIRMED_SHARE) * ramp(evidence, 0, _EVIDENT)
-    disputed, preference = disagreement > 0, np.zeros_like(model)
-    preference[disputed] = matcher.preference(disputed, model[disputed], planes[disputed])
-    alike = SurfaceFilter(swept.inverse_depth, 1.2 * swept.step, view.coarse_image)
-    preference, _ = alike.mean(preference, disagreement + 0.01, _VERDICT_REACH)
-    backing = _sensor_votes(view, planes, sources, swept.step) - _sensor_votes(view, model, sources, swept.step)
-    backed = ramp(alike.mean(backing, disagreement + 0.01, _VERDICT_REACH)[0], *_BACKED)
-    accepted *= np.maximum(ramp(preference, *_PREFERRED), backed)
-    replaced = accepted * np.maximum(disagreement, np.minimum(2 * cv2.blur(disagreement, _WINDOW), 1))
-    replaced = np.where(steps_apart > _OTHER_SURFACE, np.rint(replaced), replaced)  # a blend would fly
 
+    agreed, distinct = surfaces.blur([merger.agreed, merger.distinct], _VERDICT_REACH)
+    evidence, _ = surfaces.mean(swept.evidence, disagreement + _ANYWHERE, _VERDICT_REACH)
+    preference, backing = merger.second_opinions(model, planes, disagreement)
+    backed = ramp(backing, *_BACKED)
+    accepted = ramp(agreed, *_CONFIRMED) * ramp(evidence, *_EVIDENT) * np.maximum(ramp(preference, *_PREFERRED), backed)
+
+    feathered = np.maximum(disagreement, np.minimum(2 * cv2.blur(disagreement, _WINDOW), 1))
+    replaced = accepted * feathered
+    replaced = np.where(steps_apart > _OTHER_SURFACE, np.rint(replaced), replaced)  # a blend would hang in the air
     merged = model + replaced * (planes - model)
-    confirmed = np.maximum(replaced, ramp(distinct, *_CONFIRMED_SHARE) * (1 - disagreement))
+    closed, dents = merger.dents(merged, replaced)
+    merged = np.where(dents, closed, merged)
+
+    confirmed = np.maximum(replaced, ramp(distinct, *_CONFIRMED) * (1 - disagreement)) * ~dents
     resolution = swept.step / merged
-    kept_bound = view.bound + confirmed * np.minimum(resolution - view.bound, 0)
-    return Merged(merged, replaced, confirmed, backed * replaced, kept_bound + replaced * (resolution - kept_bound))
+    bound = view.bound + confirmed * np.minimum(resolution - view.bound, 0)
+    bound += replaced * (resolution - bound)
+    return Merged(merged, replaced, confirmed, np.maximum(backed * replaced, dents), bound)

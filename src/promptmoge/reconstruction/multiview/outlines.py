@@ -14,11 +14,11 @@ from promptmoge.reconstruction.multiview.view import StereoView
 OUTLINE = 0.03  # of depth, between neighbours on two surfaces
 _OUTLINE_STEPS = 1.5  # of the sweep
 _BAND = 1  # coarse pixels beyond an outline's own two, within which it may move
-_BACKED = 1.0
+_BACKED = 1.5  # more for the sweep, where the other frames' sensors back it
 _FATTENING = 2  # coarse pixels
 _REACH, _ITERATIONS = 3, 4
 # Logits for a full vote: of the views, the model, the sweep, neighbours of like colour, and all neighbours.
-_VIEWS, _MODEL, _SWEEP, _LIKE_COLOUR, _NEIGHBOURS = 3.0, 0.7, 0.5, 3.0, 2.0
+_VIEWS, _MODEL, _SWEEP, _LIKE_COLOUR, _NEIGHBOURS = 3.0, 0.6, 0.5, 3.0, 2.0
 
 
 @kernel

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from promptmoge.reconstruction.multiview.grids import ramp
-from promptmoge.reconstruction.multiview.kernels import kernel
+from promptmoge.reconstruction.multiview.kernels import kernel, project_row
 from promptmoge.reconstruction.multiview.view import TEXTURE_UNIT
 
 _CORRELATION = (0.4, 0.8)  # from where a source begins to count, to where it fully does
@@ -23,31 +23,24 @@ def _accumulate(
 ) -> None:
     height, width = reference.shape
     right_edge, bottom_edge = np.float32(source.shape[1] - 1), np.float32(source.shape[0] - 1)
-    places = np.empty((4, width), np.float32)
+    places = np.empty((3, width), np.float32)
     for y in range(height):
-        start = transfer[:, 1] * np.float32(y) + transfer[:, 2]
-        for x in range(width):  # apart from the look-ups, so that it vectorises
-            inverse, column = inverse_depth[y, x], np.float32(np.int32(x))
-            zoom = np.float32(1) / max(start[2] + transfer[2, 0] * column + transfer[2, 3] * inverse, np.float32(1e-6))
-            u = (start[0] + transfer[0, 0] * column + transfer[0, 3] * inverse) * zoom
-            v = (start[1] + transfer[1, 0] * column + transfer[1, 3] * inverse) * zoom
-            places[0, x], places[1, x] = u, v
-            places[2, x] = (
-                (transfer[0, 3] - u * transfer[2, 3]) * zoom * inverse
-            )  # motion for a doubling of inverse depth
-            places[3, x] = (transfer[1, 3] - v * transfer[2, 3]) * zoom * inverse
+        project_row(transfer, y, inverse_depth[y], places)
         for x in range(width):
             u, v = places[0, x], places[1, x]
             if not (visible[y >> 1, x >> 1] and 0 <= u < right_edge and 0 <= v < bottom_edge):
                 continue
-            left, top = np.uint32(u), np.uint32(v)
+            left, top = np.uint32(np.int32(u)), np.uint32(np.int32(v))
             across, down = u - np.float32(left), v - np.float32(top)
             right, bottom = np.uint32(left + 1), np.uint32(top + 1)
             a, b = np.float32(source[top, left]), np.float32(source[top, right])
             c, d = np.float32(source[bottom, left]), np.float32(source[bottom, right])
             upper, lower = a + across * (b - a), c + across * (d - c)
             seen, own = upper + down * (lower - upper), np.float32(reference[y, x])
-            slope = (b - a + down * (d - c - b + a)) * places[2, x] + (lower - upper) * places[3, x]
+            # The source's gradient along the epipolar line, for a relative change of inverse depth.
+            slope_u, slope_v = b - a + down * (d - c - b + a), lower - upper
+            slope = slope_u * (transfer[0, 3] - u * transfer[2, 3]) + slope_v * (transfer[1, 3] - v * transfer[2, 3])
+            slope *= places[2, x] * inverse_depth[y, x]
             residual = own - seen
             sums[0, y >> 1, x >> 1] += slope * slope
             sums[1, y >> 1, x >> 1] += slope * residual

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from promptmoge.reconstruction.multiview.kernels import inside, kernel, project
+from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.kernels import kernel
 from promptmoge.reconstruction.multiview.view import StereoView
 
 _MISMATCH = 20  # levels, on average over the channels; a larger difference counts no more
 _HIDDEN = 1.04  # a source's inverse depth over a point's, from which the source cannot see it
+_GAIN_GRID = (64, 64)
 _UNSEEN_COST = 0.25  # of a depth that no source could see: about a true match's
 
 
@@ -25,11 +27,14 @@ def _mismatches(
     for number in range(len(pixels)):
         y, x = pixels[number, 0], pixels[number, 1]
         for choice in range(2):
-            u, v, scale = project(transfer, x, y, candidates[number, choice])
-            if not inside(source, u, v):
+            inverse = candidates[number, choice]
+            scale = transfer[2, 0] * x + transfer[2, 1] * y + transfer[2, 2] + transfer[2, 3] * inverse
+            u = (transfer[0, 0] * x + transfer[0, 1] * y + transfer[0, 2] + transfer[0, 3] * inverse) / scale
+            v = (transfer[1, 0] * x + transfer[1, 1] * y + transfer[1, 2] + transfer[1, 3] * inverse) / scale
+            if not (scale > 0 and 0 <= u < source.shape[1] - 1 and 0 <= v < source.shape[0] - 1):
                 continue
             nearest = source_prior[min(int((v + 0.5) * shrink), len(source_prior) - 1), int((u + 0.5) * shrink)]
-            if nearest * scale > _HIDDEN * candidates[number, choice]:
+            if nearest * scale > _HIDDEN * inverse:
                 continue
             column, row = int(u), int(v)
             right, down, difference = u - column, v - row, 0.0
@@ -41,9 +46,10 @@ def _mismatches(
 
 
 def _gains(view: StereoView, source: StereoView) -> np.ndarray:
-    ratio, index = view.compare(view.prior, source, source.prior)
-    shared = (np.abs(ratio - 1) < _HIDDEN - 1)[::4, ::4]
-    own, other = view.coarse_image[::4, ::4][shared], source.coarse_image.reshape(-1, 3)[index[::4, ::4][shared]]
+    """[3]: the ratio of the two photos' mean colours, over the surfaces that both see."""
+    ratio, index = view.compare(grids.nearest(view.prior, _GAIN_GRID), source, source.prior)
+    shared = np.abs(ratio - 1) < _HIDDEN - 1
+    own, other = grids.nearest(view.coarse_image, _GAIN_GRID)[shared], source.coarse_image.reshape(-1, 3)[index[shared]]
     return (own.sum(0) + 1) / (other.sum(0) + 1)
 
 

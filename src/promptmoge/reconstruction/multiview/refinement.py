@@ -19,7 +19,7 @@ from promptmoge.reconstruction.weights import uncertainty_weight
 _POSE_PIXELS = 0.1  # coarse pixels; what a bundle adjustment leaves between neighbouring frames
 _ITERATIONS = 2
 _MAX_CHANGE = 0.1  # of depth, in one step, however small the parallax
-_MATCH_PIXELS = 0.2  # coarse pixels that 90 % of the best matches stay within
+_MATCH_PIXELS = 0.3  # coarse pixels that 90 % of the best matches stay within
 _MIN_BOUND = 0.002  # of depth
 _SURE = 0.5  # share of the error's variance that the photos must have removed
 

@@ -8,7 +8,7 @@ import numpy as np
 from promptmoge.geometry.camera import rescale
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
-from promptmoge.reconstruction.multiview.kernels import bilinear, inside, kernel, project
+from promptmoge.reconstruction.multiview.kernels import kernel, project_row
 
 _BLUR = 0.8  # pixels; takes out the noise and aliasing that interpolation cannot follow
 _TEXTURE_WINDOW = (9, 9)
@@ -75,7 +75,7 @@ class StereoView:
         outside the source. Also the flat index of the source's pixel.
         """
         ratio, index = np.zeros_like(own), np.zeros(own.shape, np.int32)
-        _compare(own, other, self.transfer(own.shape, source, other.shape), ratio, index)
+        _compare(own, other, self.transfer(own.shape, source, other.shape).astype(np.float32), ratio, index)
         return ratio, index
 
 
@@ -101,13 +101,22 @@ def _bound(coarse: DepthMap) -> np.ndarray:
 
 @kernel
 def _compare(own: np.ndarray, other: np.ndarray, transfer: np.ndarray, ratio: np.ndarray, index: np.ndarray) -> None:
+    places = np.empty((3, own.shape[1]), np.float32)
+    right_edge, bottom_edge = np.float32(other.shape[1] - 1), np.float32(other.shape[0] - 1)
     for y in range(own.shape[0]):
+        project_row(transfer, y, own[y], places)
         for x in range(own.shape[1]):
-            u, v, scale = project(transfer, x, y, own[y, x])
-            if inside(other, u, v):
-                row, column = int(v + 0.5), int(u + 0.5)
-                found = bilinear(other, u, v)
-                if abs(found - other[row, column]) > _SAME_SURFACE * found:
-                    found = other[row, column]
-                ratio[y, x] = found * scale / own[y, x]
-                index[y, x] = row * other.shape[1] + column
+            u, v = places[0, x], places[1, x]
+            if not (u >= 0 and v >= 0 and u < right_edge and v < bottom_edge):
+                continue
+            left, top = np.uint32(np.int32(u)), np.uint32(np.int32(v))
+            across, down = u - np.float32(left), v - np.float32(top)
+            right, bottom = np.uint32(left + 1), np.uint32(top + 1)
+            upper = other[top, left] + across * (other[top, right] - other[top, left])
+            lower = other[bottom, left] + across * (other[bottom, right] - other[bottom, left])
+            found = upper + down * (lower - upper)
+            row, column = np.uint32(top + (down > 0.5)), np.uint32(left + (across > 0.5))
+            if abs(found - other[row, column]) > _SAME_SURFACE * found:
+                found = other[row, column]
+            ratio[y, x] = found / (places[2, x] * own[y, x])
+            index[y, x] = np.int64(row) * other.shape[1] + np.int64(column)
