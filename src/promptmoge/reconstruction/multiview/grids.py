@@ -27,16 +27,6 @@ def extremes(values: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
     return cv2.erode(values, window), cv2.dilate(values, window)
 
 
-def jumps(values: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """Both pixels of each pair of neighbours that differ by more than their [H, W] tolerance."""
-    marked = np.zeros(values.shape, bool)
-    for first, second in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
-        apart = np.abs(values[first] - values[second]) > tolerance[first]
-        marked[first] |= apart
-        marked[second] |= apart
-    return marked
-
-
 def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
     """0 up to `start` and 1 from `end` on: a threshold that leaves no seam."""
     return np.clip((values - start) / (end - start), 0, 1)

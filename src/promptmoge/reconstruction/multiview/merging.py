@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from promptmoge.reconstruction.multiview.grids import ramp
-from promptmoge.reconstruction.multiview.outlines import beside_foreground
+from promptmoge.reconstruction.multiview.jumps import beside_foreground
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept

@@ -7,18 +7,20 @@ own outline has a vote, and neighbours of like colour pull together.
 import numpy as np
 
 from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.jumps import enlarge, jump_size, jumps
 from promptmoge.reconstruction.multiview.kernels import kernel, likeness
+from promptmoge.reconstruction.multiview.merging import Merged
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.view import StereoView
 
-OUTLINE = 0.03  # of depth, between neighbours on two surfaces
-_OUTLINE_STEPS = 1.5  # of the sweep
 _BAND = 1  # coarse pixels beyond an outline's own two, within which it may move
-_BACKED = 1.5  # more for the sweep, where the other frames' sensors back it
-_FATTENING = 2  # coarse pixels
+_OWN_SIDE = np.float32(0.2)  # of the gap between the two surfaces
 _REACH, _ITERATIONS = 3, 4
-# Logits for a full vote: of the views, the model, the sweep, neighbours of like colour, and all neighbours.
-_VIEWS, _MODEL, _SWEEP, _LIKE_COLOUR, _NEIGHBOURS = 3.0, 0.6, 0.5, 3.0, 2.0
+
+# Logits for a full vote.
+_VIEWS, _MODEL, _SWEEP = 3.0, 0.6, 0.5
+_BACKED = 1.5  # more for the sweep, where the other frames' sensors back it
+_LIKE_COLOUR, _NEIGHBOURS = 3.0, 2.0  # the second smooths an outline that has no contrast
 
 
 @kernel
@@ -28,8 +30,6 @@ def _mean_field(
     pixels: np.ndarray,
     layers: np.ndarray,
     unary: np.ndarray,  # [N] logits of being near
-    like_colour: float,
-    neighbours: float,
 ) -> np.ndarray:
     side = 2 * _REACH + 1
     weights = np.empty((len(pixels), side, side), np.float32)
@@ -42,7 +42,8 @@ def _mean_field(
                 total += weights[number, row, column]
         for row in range(side):
             for column in range(side):
-                weights[number, row, column] = like_colour * weights[number, row, column] / total + neighbours / side**2
+                alike = weights[number, row, column] / total
+                weights[number, row, column] = _LIKE_COLOUR * alike + _NEIGHBOURS / side**2
         weights[number, _REACH, _REACH] = 0
 
     # Beliefs are kept as depths between the two layers, so that pixels outside the band can vote too.
@@ -68,46 +69,35 @@ def _mean_field(
     return logits
 
 
-def reshaped(ratio: np.ndarray) -> np.ndarray:
-    """Where the ratio of two depth maps is not smooth, so that one cannot be had by scaling the other."""
-    lowest, highest = grids.extremes(ratio, 1)
-    return highest > (1 + OUTLINE) * lowest
-
-
-def outline_tolerance(inverse_depth: np.ndarray, step: float) -> np.ndarray:
-    return np.maximum(OUTLINE * inverse_depth, _OUTLINE_STEPS * step)
-
-
-def beside_foreground(inverse_depth: np.ndarray, step: float) -> np.ndarray:
-    """[h, w]: the background within a matching window of an outline, where the outline's own edge decides the match."""
-    tolerance = outline_tolerance(inverse_depth, step)
-    _, nearest = grids.extremes(inverse_depth, _FATTENING)
-    return grids.grow(grids.jumps(inverse_depth, tolerance), _FATTENING - 1) & (nearest > inverse_depth + tolerance)
+def _layers(merged: Merged, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[N] far and near inverse depths for the pixels of the [H, W] band."""
+    maps = (*grids.extremes(merged.inverse_depth, _BAND + 1), merged.inverse_depth, merged.replaced)
+    far, near, own, replaced = (grids.nearest(values, band.shape)[band] for values in maps)
+    # On the side that a pixel is on already, its own depth is more exact than the extreme nearby. Far from both, it is
+    # one of the model's flying pixels, unless the sweep found a third surface there.
+    margin = (near - far) * np.where(replaced > 0.5, np.float32(0.5), _OWN_SIDE)
+    return np.where(own < far + margin, own, far), np.where(own > near - margin, own, near)
 
 
 def place_outlines(
-    view: StereoView, matcher: PixelMatcher, model: np.ndarray, merged: np.ndarray, backed: np.ndarray, step: float
+    view: StereoView, matcher: PixelMatcher, model: np.ndarray, merged: Merged, step: float
 ) -> np.ndarray:
-    """[H, W] inverse depth from the [h, w] `merged`. Outlines that the sweep did not move stay the [H, W] `model`'s."""
-    size, ratio = model.shape, merged / view.prior
-    changed, enlarged = reshaped(ratio), grids.bilinear(merged, size)
-    placed = np.where(grids.nearest(changed, size), enlarged, model * grids.bilinear(ratio, size))
-
-    outlines = grids.jumps(merged, outline_tolerance(merged, step))
-    band = grids.nearest(grids.grow(outlines, _BAND) & grids.grow(changed, _BAND), size)
-    far, near = (grids.nearest(layer, size)[band] for layer in grids.extremes(merged, _BAND + 1))
-    # On the side that the pixel is on already, its own depth is more exact than the extreme nearby.
-    own, margin = grids.nearest(merged, size)[band], (near - far) / 5
-    far, near = np.where(own < far + margin, own, far), np.where(own > near - margin, own, near)
+    """[H, W] inverse depth. Outlines that the sweep did not move stay the [H, W] `model`'s."""
+    size, coarse = model.shape, merged.inverse_depth
+    placed, changed = enlarge(coarse, view.prior, model)
+    band = grids.grow(jumps(coarse, jump_size(coarse, step)), _BAND) & grids.grow(changed, _BAND)
+    band = grids.nearest(band, size)
+    far, near = _layers(merged, band)
 
     def vote(inverse_depth: np.ndarray) -> np.ndarray:
         return np.clip((2 * inverse_depth[band] - far - near) / (near - far), -1, 1)
 
-    backed = grids.bilinear(backed, size)[band]
-    unary = _VIEWS * matcher.preference(band, far, near) + _MODEL * (1 - backed) * vote(model)
-    unary += (_SWEEP + _BACKED * backed) * vote(enlarged)
+    backed = grids.bilinear(merged.backed, size)[band]
+    unary = _VIEWS * matcher.preference(band, far, near)
+    unary += _MODEL * (1 - backed) * vote(model)
+    unary += (_SWEEP + _BACKED * backed) * vote(grids.bilinear(coarse, size))
     image = np.pad(view.image, ((_REACH, _REACH), (_REACH, _REACH), (0, 0)), "edge")
-    pixels, layers = np.ascontiguousarray(np.argwhere(band)), np.stack([far, near], 1)
-    logits = _mean_field(image, np.pad(placed, _REACH, "edge"), pixels, layers, unary, _LIKE_COLOUR, _NEIGHBOURS)
+    pixels = np.ascontiguousarray(np.argwhere(band))
+    logits = _mean_field(image, np.pad(placed, _REACH, "edge"), pixels, np.stack([far, near], 1), unary)
     placed[band] = np.where(logits > 0, near, far)
     return placed

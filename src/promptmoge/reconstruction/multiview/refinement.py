@@ -7,8 +7,9 @@ import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.jumps import JUMP, beside_foreground
 from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
-from promptmoge.reconstruction.multiview.outlines import OUTLINE, beside_foreground, place_outlines
+from promptmoge.reconstruction.multiview.outlines import place_outlines
 from promptmoge.reconstruction.multiview.photometric import photometric_step
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import Estimate, SurfaceFilter, estimate
@@ -38,7 +39,7 @@ def _polish(
     pairs, clear = [], ~beside_foreground(coarse, step)
     for source in sources:
         ratio, _ = view.compare(coarse, source.view, source.swept.inverse_depth)
-        visible = clear & (ratio > 0) & (ratio < 1 + OUTLINE + 2 * resolution)
+        visible = clear & (ratio > 0) & (ratio < 1 + JUMP + 2 * resolution)
         pairs.append((source.view.texture, view.transfer(placed.shape, source.view, source.view.grey.shape), visible))
     result = Estimate(np.zeros_like(coarse), np.ones_like(coarse))
     for _ in range(_ITERATIONS):
@@ -58,7 +59,7 @@ def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source
 
     matcher = PixelMatcher(view, views)
     merged = merge(view, swept, sources, matcher, pose_error)
-    placed = place_outlines(view, matcher, inverse_depth(model.depth), merged.inverse_depth, merged.backed, swept.step)
+    placed = place_outlines(view, matcher, inverse_depth(model.depth), merged, swept.step)
     polish = _polish(view, sources, placed, merged, swept.step, pose_error)
     depth = (model.depth > 0) / (placed * grids.bilinear(1 + polish.correction, size))
 

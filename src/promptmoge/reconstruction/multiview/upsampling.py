@@ -4,8 +4,8 @@ import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.jumps import JUMP, enlarge, jumps
 from promptmoge.reconstruction.multiview.kernels import kernel, likeness
-from promptmoge.reconstruction.multiview.outlines import OUTLINE, reshaped
 from promptmoge.reconstruction.multiview.view import inverse_depth
 
 _REACH = 2  # working pixels
@@ -41,16 +41,10 @@ def upsample(view: DepthMap, model: np.ndarray, whole_model: np.ndarray, photo: 
     `model` is the model's depth at the view's size.
     """
     assert view.image is not None
-    depth, image = view.depth, view.image
-    size = whole_model.shape
-    if size == depth.shape:
-        return depth
-    filled = 1 / inverse_depth(depth)
-    ratio = filled * inverse_depth(model)
-    changed = reshaped(ratio)
-    whole = np.where(
-        grids.nearest(changed, size), grids.bilinear(filled, size), whole_model * grids.bilinear(ratio, size)
-    )
-    outlines = changed & grids.jumps(filled, OUTLINE * filled)
-    _choose_sides(filled, image, photo, np.ascontiguousarray(np.argwhere(grids.nearest(outlines, size))), whole)
+    if whole_model.shape == view.depth.shape:
+        return view.depth
+    depth = 1 / inverse_depth(view.depth)
+    whole, changed = enlarge(depth, 1 / inverse_depth(model), whole_model)
+    outlines = grids.nearest(changed & jumps(depth, JUMP * depth), whole.shape)
+    _choose_sides(depth, view.image, photo, np.ascontiguousarray(np.argwhere(outlines)), whole)
     return whole * (whole_model > 0)
