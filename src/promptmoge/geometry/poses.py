@@ -1,6 +1,6 @@
 """Rigid camera-to-world poses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,8 @@ FLIP_YZ = np.diag([1.0, -1, -1, 1])
 
 _LONGEST_GAP = 0.3  # seconds; a hand-held phone can go anywhere in more
 _SAME_MOMENT = 0.005
-_KEYFRAME_METRES, _KEYFRAME_RADIANS = 0.08, np.radians(8)
+KEYFRAME_METRES = 0.08
+_KEYFRAME_RADIANS = np.radians(8)
 _KEYFRAME_SECONDS = 0.5
 
 
@@ -78,19 +79,26 @@ def pose_at(time: float, times: np.ndarray, poses: Sequence[np.ndarray]) -> np.n
     return next(close, None)
 
 
-def separation(first: np.ndarray, second: np.ndarray) -> float:
-    """How far apart two views are, in units of the distance between keyframes."""
+def separation(first: np.ndarray, second: np.ndarray, metres: float = KEYFRAME_METRES) -> float:
+    """How far apart two views are, in units of the distance between keyframes: these metres, or 8°."""
     angle = np.arccos(np.clip((np.vdot(first[:3, :3], second[:3, :3]) - 1) / 2, -1, 1))
-    return max(float(np.linalg.norm(first[:3, 3] - second[:3, 3])) / _KEYFRAME_METRES, angle / _KEYFRAME_RADIANS)
+    return max(float(np.linalg.norm(first[:3, 3] - second[:3, 3])) / metres, angle / _KEYFRAME_RADIANS)
 
 
-def pick_keyframes(poses: Sequence[np.ndarray | None], times: Sequence[float | None]) -> list[int]:
-    """A frame whenever the camera has moved 8 cm or turned 8°; with no poses, two a second; with no times, all."""
+def pick_keyframes(
+    poses: Sequence[np.ndarray | None],
+    times: Sequence[float | None],
+    metres: Callable[[int], float] = lambda _: KEYFRAME_METRES,
+) -> list[int]:
+    """A frame whenever the camera has turned 8° or moved far enough; with no poses, two a second; with no times, all.
+
+    `metres` gives the distance to the next keyframe from a keyframe's number.
+    """
     chosen = [0] if poses else []
     for number in range(1, len(poses)):
         pose, last_pose, time, last_time = poses[number], poses[chosen[-1]], times[number], times[chosen[-1]]
         if pose is not None:
-            due = last_pose is None or separation(pose, last_pose) >= 1
+            due = last_pose is None or separation(pose, last_pose, metres(chosen[-1])) >= 1
         else:
             due = time is None or last_time is None or abs(time - last_time) >= _KEYFRAME_SECONDS
         if due:

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 
 from promptmoge.geometry.poses import adjoint, exponential, inverse, logarithm, skew
 from promptmoge.reconstruction.poses.features import lift
-from promptmoge.reconstruction.poses.icp import point_to_plane
+from promptmoge.reconstruction.poses.icp import Contacts, associate, point_to_plane
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 
 _UNKNOWNS = 7
@@ -23,10 +23,12 @@ _FOCAL, _MOTION_SCALE = -2, -1  # the shared unknowns come last
 _ICP_SIGMA = 0.0015  # of depth. A sensor's errors are smooth, so a whole pair counts as one measurement this good
 _DEPTH_SCALE_SIGMA = 0.005
 _DEPTH_OUTLIER = 0.03  # a track's distance from the sensor at which that counts half
+_MAX_DEPTH_STEP = 0.2
 _MOTION_SCALE_SIGMA = 0.03  # ARKit's tracking and its LiDAR differ by 0 to 4 %
 _STEP_TURN_SIGMA, _STEP_SHIFT_SIGMA = 0.001, 0.001  # radians, and shares of the range, between keyframes
 _STEP_GROWTH = 0.01  # and this share of the step itself
 _STEP_OUTLIER = 4.0  # sigmas
+_FOCAL_SIGMA, _FIXED = 0.05, 1e-9
 _GRAVITY_SIGMA = 0.01  # radians
 _ANCHOR_SIGMA = 0.01  # radians and metres; nothing opposes it
 
@@ -52,7 +54,7 @@ class Factor(NamedTuple):
 class Priors:
     steps: dict[tuple[int, int], np.ndarray]  # the capture's motion from one frame's axes to another's, where sound
     anchor: int  # the frame that stays where it is
-    focal_sigma: float
+    free_focal: bool
     up: np.ndarray | None = None  # [3] in the world, if it comes from gravity
     measured_up: dict[int, np.ndarray] = field(default_factory=dict)  # [3] in a camera's axes
 
@@ -76,6 +78,7 @@ class Bundle:
         self.poses = poses.copy()  # [F, 4, 4]
         self.log_depth_scales = np.zeros(len(frames))
         self.log_focal_scale = self.log_motion_scale = 0.0
+        self.track_weight = 1.0  # below 1 where the tracks' errors are correlated
         self._anchor_pose = poses[priors.anchor].copy()
 
     def motion(self, source: int, target: int | np.ndarray) -> np.ndarray:
@@ -108,7 +111,7 @@ class Bundle:
     def _track_factor(self, tracks: Tracks, log_depth: np.ndarray, outlier: float) -> tuple[Factor, np.ndarray]:
         """The factor with the depths eliminated, and the [N, U + 1] rows that give their steps back."""
         residuals, jacobian = self._reproject(tracks, log_depth)
-        roots = (1 + (residuals**2).sum(2) / outlier**2) ** -0.5  # Cauchy
+        roots = self.track_weight / np.sqrt(1 + (residuals**2).sum(2) / outlier**2)  # Cauchy
         rows = np.concatenate([jacobian, residuals[..., None]], 3) * roots[..., None, None]
         by_depth, rows = rows[..., 7], rows[..., [0, 1, 2, 3, 4, 5, 6, 8]]
 
@@ -133,9 +136,13 @@ class Bundle:
         unknowns = np.r_[_pose_unknowns(tracks.host, *tracks.targets), _scale_unknown(tracks.host), _FOCAL]
         return Factor(unknowns, products - coupling.T @ elimination), elimination
 
+    def contacts(self, source: int, target: int) -> Contacts:
+        scales = np.exp(self.log_depth_scales[[source, target]])
+        return associate(self.frames[source], self.frames[target], self.motion(source, target), scales)
+
     def _icp_factor(self, source: int, target: int, tolerance: float) -> Factor:
-        motion, scales = self.motion(source, target), tuple(np.exp(self.log_depth_scales[[source, target]]))
-        rows = point_to_plane(self.frames[source], self.frames[target], motion, tolerance, scales) / _ICP_SIGMA
+        motion = self.motion(source, target)
+        rows = point_to_plane(self.contacts(source, target), motion, tolerance) / _ICP_SIGMA
         jacobian = np.hstack([rows[:, :6] @ adjoint(motion), -rows[:, :6], rows[:, 6:8]])
         unknowns = np.r_[_pose_unknowns(source, target), _scale_unknown(source), _scale_unknown(target)]
         return _factor(unknowns, jacobian, rows[:, 8])
@@ -166,7 +173,7 @@ class Bundle:
         strayed = logarithm(inverse(self._anchor_pose) @ self.poses[priors.anchor])
         yield _factor(_pose_unknowns(priors.anchor), np.eye(6) / _ANCHOR_SIGMA, strayed / _ANCHOR_SIGMA)
         scalars = [(_scale_unknown(n), value, _DEPTH_SCALE_SIGMA) for n, value in enumerate(self.log_depth_scales)]
-        scalars.append((_FOCAL, self.log_focal_scale, priors.focal_sigma))
+        scalars.append((_FOCAL, self.log_focal_scale, _FOCAL_SIGMA if priors.free_focal else _FIXED))
         scalars.append((_MOTION_SCALE, self.log_motion_scale, _MOTION_SCALE_SIGMA))
         for unknown, value, sigma in scalars:
             yield Factor(np.array([unknown]), np.outer([1, value], [1, value]) / sigma**2)
@@ -184,11 +191,8 @@ class Bundle:
 
     def adjust(
         self, tracks: list[Tracks], pairs: list[tuple[int, int]], schedule: Sequence[tuple[float, float]]
-    ) -> list[np.ndarray]:
-        """One iteration for each entry of the schedule: what is an outlier for tracks, in sigmas, and for ICP.
-
-        Returns each host's log depths.
-        """
+    ) -> None:
+        """One iteration for each entry of the schedule: what is an outlier for tracks, in sigmas, and for ICP."""
         log_depths = [own.sensed + self.log_depth_scales[own.host] for own in tracks]
         for outlier, tolerance in schedule:
             reduced = [self._track_factor(*own, outlier) for own in zip(tracks, log_depths, strict=True)]
@@ -196,21 +200,19 @@ class Bundle:
             factors += [self._icp_factor(source, target, tolerance) for source, target in pairs]
             step = self._solve([*factors, *self._prior_factors()])
             for log_depth, (factor, elimination) in zip(log_depths, reduced, strict=True):
-                log_depth -= np.clip(elimination @ np.r_[step[factor.unknowns], 1], -0.2, 0.2)
+                log_depth -= np.clip(elimination @ np.r_[step[factor.unknowns], 1], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)
             cameras = step[:_FOCAL].reshape(-1, _UNKNOWNS)
             self.poses = self.poses @ exponential(cameras[:, :6])
             self.log_depth_scales += cameras[:, 6]
             self.log_focal_scale += step[_FOCAL]
             self.log_motion_scale += step[_MOTION_SCALE]
-        return log_depths
 
-    def track_errors(self, tracks: list[Tracks], outlier: float) -> np.ndarray:
-        """Each observation's error in sigmas, once its depth suits the present cameras."""
-        errors = [np.empty(0)]
-        for own in tracks:
-            log_depth = own.sensed + self.log_depth_scales[own.host]
-            for _ in range(3):
-                log_depth -= np.clip(self._track_factor(own, log_depth, outlier)[1][:, -1], -0.2, 0.2)
-            residuals, _ = self._reproject(own, log_depth)
-            errors.append(np.linalg.norm(residuals, axis=2)[own.whitening.any((2, 3))])
-        return np.concatenate(errors)
+    def triangulate(self, tracks: Tracks, outlier: float) -> tuple[np.ndarray, np.ndarray]:
+        """Under the present cameras: each observation's error in sigmas, and each track's log depth less the sensor's."""
+        sensed = tracks.sensed + self.log_depth_scales[tracks.host]
+        log_depth = sensed.copy()
+        for _ in range(3):
+            _, elimination = self._track_factor(tracks, log_depth, outlier)
+            log_depth -= np.clip(elimination[:, -1], -_MAX_DEPTH_STEP, _MAX_DEPTH_STEP)
+        residuals, _ = self._reproject(tracks, log_depth)
+        return np.linalg.norm(residuals, axis=2)[tracks.whitening.any((2, 3))], log_depth - sensed

@@ -1,4 +1,4 @@
-"""What pose refinement keeps in memory of each frame: about 200 kB."""
+"""What pose refinement keeps in memory of each frame: about 300 kB."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,13 +14,14 @@ from promptmoge.reconstruction.poses.patches import Corners, find_corners, pyram
 _SIDE = 80  # of the thumbnail; at this size, poses that are right to a degree line the photos up
 _SAMPLES = 400  # for ICP
 _SHADING_SIGMA = 3  # thumbnail pixels; slower changes are lighting and vignetting
+_FAINT = 2.0  # grey levels of contrast that count half
 
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
     name: str
     thumbnail: DepthMap  # trusted depth, with the capture's pose
-    texture: np.ndarray  # [h, w] the thumbnail's photo, band-passed, in units of its mean brightness
+    texture: np.ndarray  # [h, w] the thumbnail's photo, band-passed, in units of its local contrast
     features: Features
     corners: Corners
     intrinsics: np.ndarray  # of the working size
@@ -37,7 +38,7 @@ class Keyframe:
         thumbnail = trusted.reduced(_SIDE)
         small = cv2.resize(grey, thumbnail.depth.shape[::-1], interpolation=cv2.INTER_AREA).astype(np.float32)
         band = cv2.GaussianBlur(small, (0, 0), 0.8) - cv2.GaussianBlur(small, (0, 0), _SHADING_SIGMA)
-        texture = band / max(float(small.mean()), 30)  # no more gain than this, or a black photo's noise is texture
+        texture = band / np.sqrt(cv2.GaussianBlur(band**2, (0, 0), _SHADING_SIGMA) + _FAINT**2)
         features, corners = find_features(grey, trusted), find_corners(grey, view)
         return Keyframe(name, thumbnail, texture, features, corners, view.intrinsics, photo)
 
@@ -70,15 +71,20 @@ class Keyframe:
         return float(np.median(known)) if len(known) else 1.0
 
     @cached_property
+    def points(self) -> np.ndarray:
+        """[h, w, 3] in the camera's axes."""
+        return self.thumbnail.points()
+
+    @cached_property
     def planes(self) -> np.ndarray:
         """[h, w, 4] each pixel's tangent plane, as a normal and an offset; zero where there is none."""
         normals = self.thumbnail.normals()
-        return np.dstack([normals, -(normals * self.thumbnail.points()).sum(2)])
+        return np.dstack([normals, -(normals * self.points).sum(2)])
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
         """[N, 3] points and their normals."""
         known = np.flatnonzero(self.thumbnail.depth > 0)
         chosen = np.random.default_rng(0).permutation(known)[:_SAMPLES]
-        points = self.thumbnail.points().reshape(-1, 3)[chosen]
+        points = self.points.reshape(-1, 3)[chosen]
         return points.astype(float), self.planes.reshape(-1, 4)[chosen, :3].astype(float)

@@ -1,10 +1,13 @@
 """Which frames to compare: a fixed number for each, so that the work grows in step with the scan."""
 
+from typing import TypeVar
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 
+T = TypeVar("T")
 Pair = tuple[int, int]  # the earlier frame, then the later
 
 _REVISITS = 2  # partners of each frame from other moments of the scan
@@ -15,6 +18,11 @@ _WORDS = 1024
 
 def in_sequence(count: int, gaps: tuple[int, ...]) -> list[Pair]:
     return [(first, first + gap) for gap in gaps for first in range(count - gap)]
+
+
+def evenly(items: list[T], most: int) -> list[T]:
+    """A sample from all along the list."""
+    return [items[number] for number in np.linspace(0, len(items) - 1, min(len(items), most)).astype(int)]
 
 
 def _other_visits(frame: int, ranked: np.ndarray, most: int) -> list[Pair]:

@@ -1,0 +1,41 @@
+"""The motions that a scan's photos show, whatever its poses say."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from promptmoge.reconstruction.poses.comparison import Fit, compare
+from promptmoge.reconstruction.poses.features import match, register
+from promptmoge.reconstruction.poses.keyframe import Keyframe
+from promptmoge.reconstruction.poses.pairs import Pair
+
+
+class Measurement(NamedTuple):
+    motion: np.ndarray  # [4, 4] from the earlier frame's axes to the later's
+    inliers: np.ndarray  # [M, 2] numbers of the features in each frame
+    depth_ratio: float  # the later frame's depth over what the earlier predicts
+    fit: Fit  # features can follow a passer-by or a repeated pattern, so all pixels get a say
+
+    def rescaled(self, first: float, second: float) -> "Measurement":
+        """Once each frame's depth has been multiplied."""
+        motion = self.motion.copy()
+        motion[:3, 3] *= first
+        return self._replace(motion=motion, depth_ratio=self.depth_ratio * second / first)
+
+
+def measure(first: Keyframe, second: Keyframe) -> Measurement | None:
+    if first.repeats(second):
+        return None
+    found = register(first.features, second.features, match(first.features, second.features))
+    if found is None:
+        return None
+    similarity = np.diag([*[found.depth_ratio] * 3, 1]) @ found.motion
+    return Measurement(*found, compare(first, second, similarity))
+
+
+def measure_pairs(frames: list[Keyframe], pairs: Iterable[Pair], pool: Executor) -> dict[Pair, Measurement]:
+    pairs = sorted(set(pairs))
+    found = pool.map(lambda pair: measure(frames[pair[0]], frames[pair[1]]), pairs)
+    return {pair: measurement for pair, measurement in zip(pairs, found, strict=True) if measurement}
