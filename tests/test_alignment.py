@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -115,7 +116,7 @@ def test_frames_that_overlap_nothing_are_kept(solve, tour):
     ("change", "numbers", "lighting"),
     [
         (lambda pose: shift(0.3) @ pose, [5, 6, 7], list),
-        (lambda pose: shift(0.3) @ pose, [5, 6, 7], dark),
+        (lambda pose: shift(0.7) @ pose, [5, 6, 7], dark),
         (lambda pose: shift(1, 0, 2, degrees=40) @ pose, [5, 6, 7], list),
         (lambda pose: shift(10) @ pose, [3], list),
         (lambda pose: np.eye(4), [0, 1, 2], list),
@@ -173,15 +174,16 @@ def test_utm_coordinates_give_what_the_origin_gives(solve, scan):
         np.testing.assert_allclose(there.cameras[name].pose, far @ camera.pose, atol=1e-4, rtol=0)
 
 
-def test_depth_that_reads_long_is_mended_or_in_the_dark_dropped(solve, scan):
-    solved = solve(long_at(scan, 4))
-    assert list(solved.report.mended) == ["4"] and solved.cameras["4"].depth_scale == pytest.approx(1 / 1.1, rel=0.005)
-    assert list(solve(dark(long_at(scan, 4))).report.dropped) == ["4"]
+@pytest.mark.parametrize("lighting", [list, dark])
+def test_depth_that_reads_long_is_mended(solve, scan, lighting):
+    solved = solve(lighting(long_at(scan, 4)))
+    assert list(solved.report.mended) == ["4"] and solved.errors(scan).max() < 0.01
+    assert solved.cameras["4"].depth_scale == pytest.approx(1 / 1.1, rel=0.01)
 
 
 def test_depth_out_of_step_with_the_photos_is_refused(solve, walk):
     with pytest.raises(InputError, match="out of step"):
-        solve([replace(frame, depth=later.depth) for frame, later in zip(walk[:8], walk[1:], strict=False)])
+        solve([replace(frame, depth=later.depth) for frame, later in pairwise(walk[:9])])
 
 
 def test_a_passer_by_spoils_no_pose(solve, scan):

@@ -172,7 +172,8 @@ class Bundle:
             yield _factor(_pose_unknowns(frame)[:3], skew(up) / sigma, (up - measured) / sigma)
         strayed = logarithm(inverse(self._anchor_pose) @ self.poses[priors.anchor])
         yield _factor(_pose_unknowns(priors.anchor), np.eye(6) / _ANCHOR_SIGMA, strayed / _ANCHOR_SIGMA)
-        scalars = [(_scale_unknown(n), value, _DEPTH_SCALE_SIGMA) for n, value in enumerate(self.log_depth_scales)]
+        sigmas = np.hypot(_DEPTH_SCALE_SIGMA, self.log_depth_scales / 2)  # Cauchy, so one bad frame rescales no others
+        scalars = list(zip(map(_scale_unknown, range(len(sigmas))), self.log_depth_scales, sigmas, strict=True))
         scalars.append((_FOCAL, self.log_focal_scale, _FOCAL_SIGMA if priors.free_focal else _FIXED))
         scalars.append((_MOTION_SCALE, self.log_motion_scale, _MOTION_SCALE_SIGMA))
         for unknown, value, sigma in scalars:
@@ -208,7 +209,7 @@ class Bundle:
             self.log_motion_scale += step[_MOTION_SCALE]
 
     def triangulate(self, tracks: Tracks, outlier: float) -> tuple[np.ndarray, np.ndarray]:
-        """Under the present cameras: each observation's error in sigmas, and each track's log depth less the sensor's."""
+        """Under these cameras: each observation's error in sigmas, and each track's log depth less the sensor's."""
         sensed = tracks.sensed + self.log_depth_scales[tracks.host]
         log_depth = sensed.copy()
         for _ in range(3):

@@ -10,7 +10,7 @@ from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, evenly
 
-_WRONG_SCALE = 0.03  # less is the sensor's ordinary error, which bundle adjustment evens out
+WRONG_SCALE = 0.03  # less is the sensor's ordinary error, which bundle adjustment evens out
 _PRIOR_WEIGHT = 0.05  # of a pair's, so that a run of up to 100 frames yields to its neighbours
 _LAGS = (-2, -1, 1, 2)
 _LAG_PAIRS = 24
@@ -32,7 +32,7 @@ def find_depth_scales(count: int, measured: dict[Pair, Measurement]) -> np.ndarr
         weighted = system.T @ sparse.diags_array(weights)
         logs = spsolve((weighted @ system).tocsc(), weighted @ targets)
         weights = importance / np.maximum(np.abs(system @ logs - targets), 0.002)
-    return np.where(np.abs(logs) > _WRONG_SCALE, np.exp(logs), 1)
+    return np.where(np.abs(logs) > WRONG_SCALE, np.exp(logs), 1)
 
 
 def _lifted(features: Features, numbers: np.ndarray, depth_from: Keyframe) -> np.ndarray:

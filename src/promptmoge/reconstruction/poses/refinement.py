@@ -31,7 +31,7 @@ _MAX_TARGETS = 10
 _MIN_TRACKS = 8  # between two frames; fewer may be chance
 _MAX_TRACK_ERROR = 20  # sigmas
 _SURFACE_FLOOR, _MAX_SURFACE_ERROR = 0.0002, 0.05  # of depth
-_WRONG_SCALE = 0.05
+_WRONG_MOTION_SCALE = 0.05
 _TRACK_FLOOR = 50  # sigmas, so that a handful of tracks makes no gain
 _MISREAD_DEPTH, _MISREAD_SHARE = 0.05, 0.12
 
@@ -157,8 +157,9 @@ def refine(
     before, after = ([own.triangulate(one, _TRACK_OUTLIER) for one in tracks] for own in (start, bundle))
     worthwhile = _tracks_improve([errors for errors, _ in before], [errors for errors, _ in after])
     worthwhile |= any(_surfaces_improve(start, bundle, pairs) for pairs in (neighbours, loops))
-    worthwhile |= abs(bundle.log_motion_scale) > _WRONG_SCALE
-    summary = f"Refined the poses, with features tracked from {len(tracks)} of {len(frames)} photos."
+    worthwhile |= abs(bundle.log_motion_scale) > _WRONG_MOTION_SCALE
+    furthest = 1000 * np.linalg.norm((bundle.poses - poses)[:, :3, 3], axis=1).max()
+    summary = f"Refined the poses by up to {furthest:,.0f} mm, with tracks from {len(tracks)} of {len(frames)} photos."
 
     focal_scale = float(np.exp(bundle.log_focal_scale)) if priors.free_focal else 1.0
     scales = np.exp(bundle.log_depth_scales).tolist()

@@ -16,6 +16,7 @@ from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, in_sequence
 
 _ABRUPT, _FAR = 2.5, 8  # times the scan's median step
+_JERK = 3  # times the median change from one step to the next
 _FAR_RANGES = 1.5  # and a far step is longer than this many times the depth
 _OUTLINE_CONFLICT = 0.05  # what outlines and thin parts cause between sound frames
 _WALKING_SPEED = 2.5  # metres a second
@@ -66,6 +67,13 @@ def _is_strong(measured: Measurement) -> bool:
     return measured.fit.convinces and measured.fit.overlap > 0.3 and len(measured.inliers) >= _STRONG_INLIERS
 
 
+def _jerks(frames: list[Keyframe], steps: np.ndarray) -> np.ndarray:
+    """[F - 1]: the steps that are unlike both the one before and the one after."""
+    changes = list(map(displacement, frames[1:], steps[:-1], steps[1:]))
+    unlike = np.minimum([np.inf, *changes], [*changes, np.inf])
+    return unlike > max(_JERK * np.median(unlike), 2 * SAME_PLACE)
+
+
 class Mender:
     def __init__(self, frames: list[Keyframe], given: np.ndarray, times: list[float | None]) -> None:
         self.frames, self.given = frames, given
@@ -77,6 +85,7 @@ class Mender:
         walkable = lengths <= _WALKING_SPEED * np.diff(np.array(times, float))  # never, without times
         self.far = (lengths > _FAR * usual) & (lengths > _FAR_RANGES * ranges) & ~walkable
         self.walked = np.r_[0, np.cumsum(np.where(self.abrupt, usual, lengths) / ranges)]
+        self.jerky = _jerks(frames, self.steps)
         self.links: list[Link] = []
 
     def _fit(self, first: int, second: int) -> Fit:
@@ -85,7 +94,7 @@ class Mender:
     def _aligned(self, step: int, fit: Fit) -> np.ndarray | None:
         """ICP from the motions that a jump or a stray pose may hide. None unless it fits far better than the given."""
         first, second = self.frames[step : step + 2]
-        nearby = [n for n in (step - 1, step + 1) if 0 <= n < len(self.steps) and not self.abrupt[n]]
+        nearby = [n for n in (step - 1, step + 1) if 0 <= n < len(self.steps) and not (self.abrupt[n] or self.jerky[n])]
         usual = self.steps[nearby[0]] if nearby else np.eye(4)
         turned = self.steps[step].copy()
         turned[:3, 3] = usual[:3, 3]
@@ -114,7 +123,8 @@ class Mender:
         if measured and displacement(self.frames[step], given, measured.motion) < SAME_PLACE:
             yield Link(pair, Evidence.GIVEN_AND_PHOTOS)
             return
-        fit, abrupt = self._fit(*pair), bool(self.abrupt[slice(*pair)].any())
+        fit = self._fit(*pair)
+        abrupt = bool(self.abrupt[slice(*pair)].any() or (fit.overlaps and self.jerky[slice(*pair)].any()))
         if measured and measured.fit.convinces and _outweighs(measured.fit, fit, abrupt):
             believed = abrupt or (successive and _is_strong(measured))
             yield Link(
