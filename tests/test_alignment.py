@@ -228,6 +228,11 @@ def sliding(distance, step, count, unit=1.0):
     return frames
 
 
+def test_a_frozen_photo_stream_says_nothing_of_the_motion(solve):
+    frames = sliding(2, 5, 6)
+    assert solve([replace(frame, image=frames[0].image) for frame in frames]).errors(frames).max() < 1e-9
+
+
 def keyframes(frames):
     capture = Capture.from_frames(frames)
     return [int(record.name) for record in select_frames(capture, capture.records, ScanOptions())]
