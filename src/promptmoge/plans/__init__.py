@@ -1,1 +1,1 @@
-"""Measurements of a meshed room."""
+"""Floor plans of meshed rooms: walls, doorways, areas and heights, as SVG, DXF and JSON."""
