@@ -13,7 +13,7 @@ with needs_extra("room"):
 
 WALL_THICKNESS = 0.12  # metres as drawn; a scan sees only a wall's face
 _TOUCHING = 1e-3  # metres
-_THICKEST_WALL = 0.5  # metres between the two faces of one doorway
+THICKEST_WALL = 0.5  # metres between two faces of one wall
 
 
 class Dimension(NamedTuple):
@@ -30,8 +30,13 @@ def shape_of(room: Room) -> shapely.Geometry:
     return shapely.make_valid(shapely.Polygon(room.outlines[0], room.outlines[1:]), method="structure")
 
 
+def line_of(segment: Segment) -> shapely.LineString:
+    """Rounded, so that segments that meet share their ends exactly."""
+    return shapely.LineString(np.round([segment.start, segment.end], 4))
+
+
 def _lines(segments: list[Segment]) -> shapely.Geometry:
-    return shapely.MultiLineString([(segment.start.round(4), segment.end.round(4)) for segment in segments])
+    return shapely.MultiLineString([line_of(segment) for segment in segments])
 
 
 def solid_walls(plan: FloorPlan) -> list[shapely.Polygon]:
@@ -49,7 +54,7 @@ def _once_each(doorways: list[Segment]) -> list[Segment]:
     return [
         doorway
         for number, doorway in enumerate(doorways)
-        if all(np.linalg.norm(middles[number] - earlier) > _THICKEST_WALL for earlier in middles[:number])
+        if all(np.linalg.norm(middles[number] - earlier) > THICKEST_WALL for earlier in middles[:number])
     ]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from promptmoge.extras import needs_extra
+from promptmoge.plans.drawing import line_of
 from promptmoge.plans.lines import WIDEST_DOOR
 from promptmoge.plans.outlines import Side
 from promptmoge.plans.samples import Samples
@@ -19,6 +20,7 @@ _WIDEST_MULLION = 0.2  # metres
 _SHORTEST_UNSEEN = 0.4  # metres; shorter holes in a wall are not worth drawing
 _LONGEST_ASSUMED = 2.0  # metres of unseen wall that are taken to continue it, even with nothing standing before them
 _SHORTEST_WALL = 0.08  # metres
+_BOW_REACH = 1.5  # metres each way; a closed door, set back from the wall, is a minority within them
 _NEARBY = 1.5  # metres before and behind a side
 
 
@@ -33,8 +35,17 @@ class _Elevation:
         self.along, self.before, samples = along[near], before[near], samples[near]
         self.heights, self.upward, self.area = samples.heights, samples.normals[:, 2], samples.area
         self.facing, self.sideways = samples.normals[:, :2] @ side.line.normal, side.line.along(samples.normals[:, :2])
-        self.on_wall = side.line.holds(samples, 0.6 * SAME_WALL)
+        self.before -= self._bow(side.line.holds(samples, 1.5 * SAME_WALL))
+        self.in_plane = np.abs(self.before) < 0.6 * SAME_WALL
+        self.on_wall = self.in_plane & (self.facing > 0.85)
         self.at_body = (self.heights > _BODY[0]) & (self.heights < _BODY[1])
+
+    def _bow(self, on_wall: np.ndarray) -> np.ndarray:
+        """[N] how far the scanned wall strays from straight, as a long one does: a running median."""
+        along, before = self.along[on_wall], self.before[on_wall]
+        knots = np.arange(0.5, self.side.length + 0.5)
+        windows = (before[np.abs(along - knot) < _BOW_REACH] for knot in knots)
+        return np.interp(self.along, knots, [np.median(window) if len(window) else 0 for window in windows])
 
     def cover(self, chosen: np.ndarray) -> np.ndarray:
         """[B] metres of the chosen surface in each bin."""
@@ -53,6 +64,13 @@ class _Elevation:
         is_clear = (self.cover(behind) > 0.03) & (self.cover(wall_back) < 0.2)
         return bool(is_clear[first:last].mean() > 0.4)
 
+    def is_framed(self, first: int, last: int) -> bool:
+        """Wall was seen on both sides and above, so the camera did look this way."""
+        wall = self.cover(self.on_wall & self.at_body)
+        beside = (wall[max(first - 4, 0) : first], wall[last : last + 4])
+        lintel = self.cover(self.on_wall & (self.heights > _BODY[1]))[first:last]
+        return all(posts.max(initial=0) > 1.0 for posts in beside) and bool(np.mean(lintel > 0.05) > 0.8)
+
     def has_sill(self, first: int, last: int) -> bool:
         """A strip of wall along the floor, or a window's ledge."""
         strip = self.on_wall & (self.heights < _BODY[0])
@@ -65,7 +83,7 @@ class _Elevation:
         reveal = nearby & (towards * self.sideways > 0.8) & (self.before < 0) & (self.before > -0.15)
         if reveal.sum() * self.area > 0.02:
             return float(np.median(self.along[reveal]))
-        edge = towards * self.along[nearby & self.on_wall]
+        edge = towards * self.along[nearby & self.in_plane]
         return towards * float(np.quantile(edge, 0.98)) if len(edge) > 10 else along
 
     def metres(self, bins: np.ndarray) -> np.ndarray:
@@ -93,11 +111,12 @@ def _openings(elevation: _Elevation, path: shapely.Geometry) -> tuple[list[np.nd
     """The doorways and the glazing, each as its first bin and one past its last."""
     doorways, glazing = [], []
     for group in _gaps(elevation.cover(elevation.on_wall & elevation.at_body) > 0.15):
-        segments = [elevation.segment(*elevation.metres(gap)) for gap in group]
-        walked = [gap for gap, s in zip(group, segments, strict=True) if path.crosses(shapely.LineString([s.start, s.end]))]
+        walked = [gap for gap in group if path.crosses(line_of(elevation.segment(*elevation.metres(gap))))]
         doorways += walked
         whole = np.array([group[0][0], group[-1][1]])
-        if len(walked) == len(group) or elevation.is_hidden(*whole) or not elevation.is_seen_through(*whole):
+        if len(walked) == len(group) or elevation.is_hidden(*whole):
+            continue
+        if not (elevation.is_seen_through(*whole) or elevation.is_framed(*whole)):
             continue
         is_narrow = np.ptp(whole) * BIN < (_WIDEST_DOORWAY if len(group) == 1 else WIDEST_DOOR)
         (doorways if is_narrow and not walked and not elevation.has_sill(*whole) else glazing).append(whole)

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from promptmoge.plans.lines import Line, fit, squared
-from promptmoge.plans.samples import Samples
+from promptmoge.plans.lines import TOLERANCE, Line, fit, squared
+from promptmoge.plans.samples import Samples, mode
 from promptmoge.plans.walls import SAME_WALL
 
 _MIN_WALL_AREA = 0.08  # square metres that make a side a wall
+_SAME_SIDE = 0.1  # metres; a smaller step in a wall is more often drift than real
 _SHALLOWEST_BUMP = 0.2  # metres; curtains, radiators and trunking stand out less
 _SHORTEST_SIDE = 0.25  # metres, for a side that only cuts a corner
 _FARTHEST_CORNER = 0.6  # metres that a corner may move when its sides are fitted
@@ -35,11 +36,13 @@ class Side:
 
 def _fitted(side: Side, walls: Samples, angle: float) -> Side:
     along = side.line.along(walls.xy - side.start)
-    points = walls.xy[side.line.holds(walls, SAME_WALL) & (along > 0) & (along < side.length)]
+    points = walls.xy[side.line.holds(walls, 2 * SAME_WALL) & (along > 0) & (along < side.length)]
     if len(points) * walls.area < _MIN_WALL_AREA:
         return side
-    line = squared(fit(side.line, points), points, angle)
-    if np.abs(line.distance(np.stack([side.start, side.end]))).max() > 2 * SAME_WALL:  # it only crosses a wall
+    densest = Line(side.line.normal, mode(points @ side.line.normal, TOLERANCE))
+    points = points[np.abs(densest.distance(points)) < SAME_WALL]
+    line = squared(fit(densest, points), points, angle)
+    if np.abs(line.distance(np.stack([side.start, side.end]))).max() > 3 * SAME_WALL:  # it only crosses a wall
         return side
     return replace(side, line=line, support=len(points))
 
@@ -51,17 +54,24 @@ def _corner(before: Side, after: Side) -> np.ndarray | None:
     return corner
 
 
+def _is_kink(first: Side, second: Side) -> bool:
+    """Drift bends a long wall, whose parts then meet almost straight."""
+    is_parallel = first.line.normal @ second.line.normal > _PARALLEL
+    return bool(is_parallel and abs(Line.through(first.start, second.end).distance(first.end)) < SAME_WALL)
+
+
 def _joined(first: Side, last: Side) -> Side:
     best = max(first, last, key=lambda side: (side.support, side.length))
-    return replace(best, start=first.start, end=last.end)
+    line = best.line if first.continues(last, _SAME_SIDE) else Line.through(first.start, last.end)
+    return Side(line, first.start, last.end, best.support)
 
 
 def _simplification(sides: list[Side]) -> tuple[int, list[Side]] | None:
     """How many of these sides, from the first, to replace, and with what; or None."""
     first, second, third = sides[:3]
-    if first.continues(second, SAME_WALL):
+    if first.continues(second, SAME_WALL) or _is_kink(first, second):
         return 2, [_joined(first, second)]
-    if second.length < _SHORTEST_SIDE and first.continues(third, SAME_WALL + 0.02):
+    if second.length < _SHORTEST_SIDE and first.continues(third, _SAME_SIDE):
         return 3, [_joined(first, third)]
     for count in range(4, min(len(sides) - 2, 8)):
         bump = np.stack([side.end for side in sides[: count - 1]])
@@ -69,7 +79,11 @@ def _simplification(sides: list[Side]) -> tuple[int, list[Side]] | None:
         if is_shallow and first.continues(sides[count - 1], SAME_WALL / 2) and first.support:
             return count, [_joined(first, sides[count - 1])]
     is_chamfer = second.length < (_SHORTEST_SIDE if second.support else 2 * _SHORTEST_SIDE)
-    if is_chamfer and abs(first.line.normal @ third.line.normal) < 0.9 and (corner := _corner(first, third)) is not None:
+    if (
+        is_chamfer
+        and abs(first.line.normal @ third.line.normal) < 0.9
+        and (corner := _corner(first, third)) is not None
+    ):
         return 3, [replace(first, end=corner), replace(third, start=corner)]
     return None
 

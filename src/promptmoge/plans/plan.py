@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from promptmoge.extras import needs_extra
 from promptmoge.geometry.poses import inverse, rigid
+from promptmoge.plans.drawing import THICKEST_WALL, line_of
 from promptmoge.plans.floor import open_floor
 from promptmoge.plans.openings import add_side
 from promptmoge.plans.outlines import Side, fit_outline
@@ -21,7 +22,6 @@ with needs_extra("room"):
     import shapely
 
 _MIN_WALL_LENGTH = 1.5  # metres in all, without which an outline is no room
-_MIN_SEEN_SHARE = 0.6  # of the outline of a further room, where no cameras say which rooms were entered
 _PILLAR_HEIGHT = 2.2  # metres, where no ceiling was seen; a lower island is furniture
 
 
@@ -52,15 +52,18 @@ def _room(rough: shapely.Polygon, storey: Storey, walls: Samples, angle: float) 
     return room if sum(wall.length for wall in room.walls) > _MIN_WALL_LENGTH else None
 
 
+def _is_seen_from_next_door(room: Room, rooms: list[Room]) -> bool:
+    """Whoever only looks into a room never sees the wall that they look through from its other side."""
+    others = [part for other in rooms if other is not room for part in other.walls + other.doorways]
+    backs = shapely.union_all([shapely.buffer(line_of(part), THICKEST_WALL, cap_style="flat") for part in others])
+    unseen, seen = (sum(line_of(part).intersection(backs).length for part in parts) for parts in (room.unseen, room.walls))
+    return bool(unseen > max(0.5 * seen, 1.0))
+
+
 def _entered(rooms: list[Room], cameras: np.ndarray) -> list[Room]:
-    """The rooms that the cameras were in. Without cameras, the largest and those that were seen nearly all round."""
-    shapes = [shapely.Polygon(room.outlines[0]) for room in rooms]
-    entered = [room for room, shape in zip(rooms, shapes, strict=True) if shapely.contains_xy(shape, *cameras.T).any()]
-    return entered or [
-        room
-        for room, shape in zip(rooms, shapes, strict=True)
-        if room is rooms[0] or sum(s.length for s in room.unseen) < (1 - _MIN_SEEN_SHARE) * shape.length
-    ]
+    """The rooms that the cameras were in. Without cameras, those that were not just looked into."""
+    entered = [room for room in rooms if shapely.contains_xy(shapely.Polygon(room.outlines[0]), *cameras.T).any()]
+    return entered or [room for room in rooms if not _is_seen_from_next_door(room, rooms)] or rooms[:1]
 
 
 def _moved(room: Room, rotation: np.ndarray, shift: np.ndarray) -> Room:

@@ -73,7 +73,7 @@ def _edge_costs(edges: np.ndarray, walls: list[Wall]) -> tuple[np.ndarray, np.nd
 
 
 def _minimum_cut(starts: np.ndarray, ends: np.ndarray, costs: np.ndarray, source: int, sink: int) -> np.ndarray:
-    """Which nodes stay with the source, where an arc costs if it leaves them. They are those that spare flow reaches."""
+    """Which nodes stay with the source, where an arc costs if it leaves them. Spare capacity reaches them."""
     shape = (max(source, sink) + 1,) * 2
     capacity = sparse.csr_array((np.ceil(costs * _COST_UNITS).astype(np.int32), (starts, ends)), shape)
     spare = capacity - sparse.csgraph.maximum_flow(capacity, source, sink).flow

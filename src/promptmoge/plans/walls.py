@@ -17,7 +17,7 @@ BIN = 0.05  # metres along a wall
 SKIRTING = 0.12  # metres; what is lower stands proud of the wall
 SAME_WALL = 0.08  # metres between planes that drift, or a picture, has split from one wall
 _PARALLEL = np.cos(np.radians(8))
-_DEEPEST_FURNITURE = 1.0  # metres
+_DEEPEST_FURNITURE, _TALLEST_FURNITURE, _WIDEST_FURNITURE = 1.0, 2.2, 2.2  # metres
 _NEAR_CEILING = 0.2  # metres; no furniture's top can be told from the ceiling
 _HEAD_HEIGHT = 1.8  # metres; a plane that begins above it is a lintel or a beam
 _SOLID_COVER = 0.3  # metres of a bin's height that must be seen
@@ -108,18 +108,23 @@ def _furniture_bins(plane: Plane, planes: list[Plane], level: Samples, ceiling: 
     just_behind = level[np.abs(plane.line.distance(level.xy) + 0.05) < 0.025]
     roof = maximum_filter1d(plane.highest(plane.bin_of(just_behind.xy), just_behind.heights), 5)
     is_furniture = (roof > plane.tops - 0.08) & (plane.tops < ceiling - _NEAR_CEILING)
+    flanked = set()
     for other, depth in plane.behind(planes, SAME_WALL / 2, _DEEPEST_FURNITURE):
         if other.cover.sum() * BIN < 0.5:  # square metres: too small to be the wall
             continue
-        sideways = np.maximum(other.span[0] - other.line.along(plane.ends[1]), 0)
-        sideways += np.maximum(other.line.along(plane.ends[0]) - other.span[1], 0)
+        start, end = other.line.along(plane.ends)
+        sideways = max(other.span[0] - end, start - other.span[1])
+        if sideways < 0.6:
+            flanked |= {side for side, past in enumerate((start - other.span[0], other.span[1] - end)) if past > 0.1}
         # A camera sees a little higher on what is farther away, which must not turn a chimney breast into furniture.
         overtopped = sideways < 0.3 and other.top > plane.top + 0.15 + 0.25 * depth
         if overtopped and np.ptp(plane.span) < np.ptp(other.span) + 3:
             return np.ones_like(is_furniture)
         shows_behind = plane.highest(plane.bin_of(other.centres), other.cover) > _SOLID_COVER
         is_furniture |= shows_behind & (plane.bottoms > _LOWEST_WALL) & ~_between_solid(plane)
-    return is_furniture
+    # Where the scan stops short of the ceiling, a wardrobe is what has the same wall behind it on both sides.
+    is_wardrobe = len(flanked) == 2 and plane.top < _TALLEST_FURNITURE and np.ptp(plane.span) < _WIDEST_FURNITURE
+    return is_furniture | is_wardrobe
 
 
 def _between_solid(plane: Plane) -> np.ndarray:
@@ -224,7 +229,7 @@ def _is_square(plane: Plane, angle: float) -> bool:
 
 def _is_whole(plane: Plane) -> bool:
     """Scraps of clutter and of rounded corners line up by chance, at any angle, but never for long."""
-    return bool((np.diff(stretches(plane.solid)) * BIN >= _SHORTEST_OBLIQUE).any())
+    return bool((np.diff(plane.seen_spans) >= _SHORTEST_OBLIQUE).any())
 
 
 def find_walls(samples: Samples, cameras: np.ndarray, ceiling: float | None) -> tuple[list[Wall], float]:

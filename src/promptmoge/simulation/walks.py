@@ -7,7 +7,7 @@ from promptmoge.simulation.shapes import turn
 from promptmoge.simulation.stage import Scene, look_at
 
 _EYE_HEIGHT = 1.45  # metres
-_STRIDE = 0.14  # metres a frame
+_STRIDE = 0.2  # metres a frame
 _FRAMES_PER_TURN = 15  # leaves two thirds of a phone's picture in the next one
 _NOD = 0.42  # radians; shows the floor's edge and the ceiling's from 2 m away
 
