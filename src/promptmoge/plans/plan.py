@@ -56,7 +56,9 @@ def _is_seen_from_next_door(room: Room, rooms: list[Room]) -> bool:
     """Whoever only looks into a room never sees the wall that they look through from its other side."""
     others = [part for other in rooms if other is not room for part in other.walls + other.doorways]
     backs = shapely.union_all([shapely.buffer(line_of(part), THICKEST_WALL, cap_style="flat") for part in others])
-    unseen, seen = (sum(line_of(part).intersection(backs).length for part in parts) for parts in (room.unseen, room.walls))
+    unseen, seen = (
+        sum(line_of(part).intersection(backs).length for part in parts) for parts in (room.unseen, room.walls)
+    )
     return bool(unseen > max(0.5 * seen, 1.0))
 
 
