@@ -21,6 +21,10 @@ from promptmoge.types.exceptions import InputError
 Split = Literal["training", "validation"]
 
 
+class NoTruthError(InputError):
+    """The path holds no data set. It may still hold a scan."""
+
+
 def _kind(folder_name: str, names: Collection[str]) -> str | None:
     """What a folder with these lower-case entries is one unit of."""
     if "lowres_depth" in names:
@@ -82,7 +86,7 @@ def open_datasets(path: Path, split: Split) -> list[DataSet]:
         *frame_folders.read(units["frames"], path.stem),
     ]
     if not (found := [dataset for dataset in found if dataset.entries]):
-        raise InputError(
+        raise NoTruthError(
             f"{path}: found no frame with ground truth: neither ARKitScenes with highres_depth, Hypersim, one of "
             "MoGe's evaluation sets, nor folders with rgb and truth files"
         )

@@ -17,6 +17,7 @@ from promptmoge.simulation.sensor import Reading
 from promptmoge.types.calibration import CalibrationTable, calibrate
 from promptmoge.types.checks import check_depth
 from promptmoge.types.exceptions import CheckpointError
+from promptmoge.types.prediction import Prediction
 
 PROMPTDA = {
     "promptda": "depth-anything/prompt-depth-anything-vitl-hf",
@@ -44,6 +45,11 @@ class Request(NamedTuple):
 class Estimate(NamedTuple):
     depth: np.ndarray  # metres on any grid; 0 where there is none
     uncertainty: np.ndarray | None = None  # metres, on the same grid
+
+    @staticmethod
+    def of(prediction: Prediction) -> "Estimate":
+        names = (name for name in Estimate._fields if name in prediction)
+        return Estimate(*(prediction[name].nan_to_num(posinf=0).cpu().numpy() for name in names))
 
 
 class Predictor(NamedTuple):
@@ -79,7 +85,7 @@ def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1) -> Predictor
             calibration_lut=request.table,
             outputs=Estimate._fields,
         )
-        return Estimate(**{name: value.nan_to_num(posinf=0).cpu().numpy() for name, value in prediction.items()})
+        return Estimate.of(prediction)
 
     return Predictor(run, "att" if model.scale_free else "table", model.scale_free)
 

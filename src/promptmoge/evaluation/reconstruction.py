@@ -3,8 +3,12 @@
 import numpy as np
 
 from promptmoge.evaluation.measures import Measured, harmonic_mean
+from promptmoge.extras import needs_extra
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.meshing.tsdf import Volume, o3d
+from promptmoge.meshing.tsdf import Volume
+
+with needs_extra("research"):
+    import open3d as o3d
 
 VOXEL = 0.04  # metres, as in the report
 _F_SCORE_CENTIMETRES = (2, 5)
@@ -16,7 +20,7 @@ def fused(maps: list[DepthMap]) -> Surface:
     """Plain TSDF fusion, the same for every method."""
     volume = Volume(maps, VOXEL)
     for depth_map in maps:
-        volume.integrate(depth_map, depth_map.on_surface(), None)
+        volume.integrate(depth_map, depth_map.on_surface())
     return volume.mesh()[:2]
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from promptmoge import migrations
 from promptmoge.evaluation.markdown import as_text, markdown_table
 from promptmoge.evaluation.run import Result
+from promptmoge.evaluation.scan.run import ScanResult
+from promptmoge.evaluation.scan.summary import scan_record, scan_section
 from promptmoge.evaluation.scores import Change, Scores
 from promptmoge.evaluation.tables import Column, Table
 from promptmoge.evaluation.worst_page import worst_page
@@ -99,16 +101,18 @@ def _section(result: Result, record: dict[str, Any]) -> list[str]:
     return paragraphs
 
 
-def write_report(folder: Path, results: Sequence[Result], pictured: str) -> str:
-    """Writes all of `FILES` or none, and returns the tables. `pictured` is the model whose worst frames were kept."""
-    records = [_record(result) for result in results]
-    sections = map(_section, results, records)
+def write_report(folder: Path, results: Sequence[Result], pictured: str, scans: Sequence[ScanResult] = ()) -> str:
+    """Writes all of `FILES` or none, and returns the tables. `pictured` is the model whose worst frames were kept.
+
+    Scans have no truth to picture, so they alone make no page.
+    """
+    records, scan_records = [_record(result) for result in results], [scan_record(scan) for scan in scans]
+    sections = [*map(_section, results, records), *map(scan_section, scan_records)]
     tables = "\n\n".join(paragraph for section in sections for paragraph in section) + "\n"
-    texts = {
-        TABLES_FILE: tables,
-        RECORD_FILE: json.dumps(migrations.EVALUATION.stamp({"sets": records})) + "\n",
-        PAGE_FILE: worst_page(((result.dataset.name, result.worst) for result in results), pictured),
-    }
+    content = migrations.EVALUATION.stamp({"sets": records, "scans": scan_records})
+    texts = {TABLES_FILE: tables, RECORD_FILE: json.dumps(content) + "\n"}
+    if results:
+        texts[PAGE_FILE] = worst_page(((result.dataset.name, result.worst) for result in results), pictured)
     with staged(folder) as scratch:
         for name, text in texts.items():
             (scratch / name).write_text(text, "utf-8")
