@@ -1,7 +1,8 @@
-"""Pairs of readings and true depths, from a capture's own truth or from views of the printed board."""
+"""Pairs of readings and true depths, from a capture's own truth, views of the printed board, or multi-view depth."""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,12 +10,14 @@ from tqdm import tqdm
 
 from promptmoge.calibration.board import Board
 from promptmoge.calibration.fitting import MIN_PIXELS, Pairs
+from promptmoge.scan import reconstruct
 from promptmoge.types.capture import Capture, Record
 from promptmoge.types.checks import check_aspect
 from promptmoge.types.exceptions import InputError
 
 _MAX_FRAMES = 600  # of each capture
 _MAX_PIXELS = 3000  # of each frame; more would not move a median
+_MIN_MULTI_VIEW_FRAMES = 6  # fewer all lean on each other's photos, so none could be held out
 
 
 def _pairs(depth: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> Pairs | None:
@@ -50,3 +53,21 @@ def measured_pairs(capture: Capture, board: Board, warn: Callable[[str], None]) 
             continue
         if pairs is not None:
             yield pairs
+
+
+def multi_view_pairs(capture: Capture) -> list[Pairs]:
+    """Multi-view depth takes its scale from the sensor, so it shows only how the bias changes with range.
+
+    Whatever overall ratio is left is taken out, lest it pass for a measurement.
+    """
+    records = {record.name: record for record in capture.photo_records}
+    with reconstruct(replace(capture, calibration=None), verbose=True) as scan:
+        found = [_pairs(*records[name].readings(), scan.truth(name)) for name in scan.poses]
+    frames = [pairs for pairs in found if pairs is not None]
+    if len(frames) < _MIN_MULTI_VIEW_FRAMES:
+        raise InputError(
+            f"{capture.source}: its photos measure depth in {len(frames)} keyframes, "
+            f"and {_MIN_MULTI_VIEW_FRAMES} are needed"
+        )
+    scale = np.median(np.concatenate([truth / sensor for sensor, truth in frames]))
+    return [Pairs(sensor, truth / scale) for sensor, truth in frames]

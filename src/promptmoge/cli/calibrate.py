@@ -11,14 +11,18 @@ from promptmoge.types.exceptions import InputError, OutputError
 
 if TYPE_CHECKING:
     from promptmoge.calibration.board import Board
+    from promptmoge.calibration.fitting import Pairs
+    from promptmoge.types.capture import Capture
+
+_MEASURED, _MULTI_VIEW = "measured", "multi-view"  # what a table was fitted to
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibrate:
-    """Fit a device's calibration table, from frames with true depth or from a scan of a printed board."""
+    """Fit a device's calibration table, from a scan of a printed board, frames with true depth, or any posed scan."""
 
     captures: tyro.conf.Positional[tuple[Path, ...]] = ()
-    """Scans of the board from several distances, or frames that have true depth."""
+    """Scans of the board, or frames with true depth. Any other scan gives only how the bias changes with range."""
     out: Path = Path("calibration.json")
     """The table to write."""
     print_board: Path | None = None
@@ -45,12 +49,28 @@ class Calibrate:
         print(f"Fitted {frames - check['frames']} frames, from {BIN_EDGES[bins[0]]} to {BIN_EDGES[bins[-1] + 1]} m.")
         before, after = check["error_before"], check["error_after"]
         print(f"Error on {check['frames']} other frames: {before:.2%} before, {after:.2%} after.")
+        if table["truth"] == _MULTI_VIEW:
+            print(
+                "With no board in view, the truth was multi-view depth, which takes its scale from the sensor. So this "
+                "table mends only how the bias changes with range. For the scale, scan the board (--print-board)."
+            )
         advice = f"use it with --calibration {self.out}" if after < before else "it does not help"
         print(f"Wrote {self.out}; {advice}.")
 
+    @staticmethod
+    def _collect(captures: list["Capture"], board: "Board") -> tuple[list["Pairs"], str]:
+        """The pairs of each frame, and the kind of their truth."""
+        from promptmoge.calibration.pairs import measured_pairs, multi_view_pairs
+
+        if frames := [pairs for capture in captures for pairs in measured_pairs(capture, board, warn)]:
+            return frames, _MEASURED
+        try:
+            return [pairs for capture in captures for pairs in multi_view_pairs(capture)], _MULTI_VIEW
+        except InputError as error:
+            raise InputError(f"{error}; and no frame has true depth or a clear view of the board") from error
+
     def _fit(self, board: "Board") -> None:
         from promptmoge.calibration.fitting import fit_and_check
-        from promptmoge.calibration.pairs import measured_pairs
         from promptmoge.cli.outputs import claim_result
         from promptmoge.io.captures.detect import open_capture
         from promptmoge.io.fingerprints import scan_fingerprint
@@ -68,9 +88,9 @@ class Calibrate:
         ) as output:
             for assumption in dict.fromkeys(line for capture in captures for line in capture.assumptions):
                 print(f"Assumed: {assumption}")
-            frames = [pairs for capture in captures for pairs in measured_pairs(capture, board, warn)]
+            frames, truth = self._collect(captures, board)
             try:
-                table = fit_and_check(frames)
+                table = fit_and_check(frames) | {"truth": truth}
             except InputError as error:
                 raise InputError(f"{', '.join(map(str, self.captures))}: {error}") from error
             with output.staged() as scratch:

@@ -75,7 +75,7 @@ def open_datasets(path: Path, split: Split) -> list[DataSet]:
     for kind, folder in _on_disk(path, split):
         units[kind].append(folder)
     if not units and split == "training":
-        return [scans.read_scans(path)]
+        return scans.read_scans(path)
     by_set = defaultdict[str, list[Folder]](list)
     for folder in units["moge"]:
         by_set[moge_sets.set_name(folder) or path.stem].append(folder)

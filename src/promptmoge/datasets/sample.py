@@ -33,7 +33,8 @@ class Entry(NamedTuple):
 class DataSet:
     name: str
     entries: list[Entry]  # each video's together, in order of time
-    truth: Literal["measured", "rendered", "sensor"] = "measured"  # the last is a scan's own confident readings
+    # The last two are a scan's: its multi-view depth, whose scale is the sensor's, or its own confident readings.
+    truth: Literal["measured", "rendered", "multi-view", "sensor"] = "measured"
     calibration: CalibrationTable | None = None
     scored_side: int | None = None  # the longer side of the grid that results are scored on; else the truth's own
     notes: list[str] = field(default_factory=list)
