@@ -7,6 +7,7 @@ from dataclasses import replace
 import apps
 import cv2
 import numpy as np
+import panels
 import pytest
 from PIL import Image
 from scans import run
@@ -17,6 +18,7 @@ from promptmoge.calibration.board import Board
 from promptmoge.geometry.camera import centred
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import rigid
+from promptmoge.types.calibration import calibrate
 
 
 def test_calibrate_from_truth_undoes_a_known_bias(tour, tmp_path, capsys):
@@ -69,6 +71,16 @@ def test_calibrate_from_the_board_that_it_prints(tour, tmp_path, capsys):
     apps.scanner_app(tmp_path / "no board", tour[:3])
     with pytest.raises(SystemExit, match="clear view of the board"):
         run(capsys, "calibrate", tmp_path / "no board")
+
+
+def test_calibrate_from_any_scan_learns_the_range_bias_but_no_scale(tmp_path, capsys):
+    frames, _ = panels.photographed(panels.sideways(6), bow=0)
+    apps.plain(tmp_path / "scan", [replace(f, depth=1.03 * f.depth * (f.depth / 1.6) ** 0.06) for f in frames])
+    said = run(capsys, "calibrate", tmp_path / "scan", "--out", tmp_path / "table.json")
+    table = json.loads((tmp_path / "table.json").read_text())
+    near, far = np.log(calibrate(readings := np.float32([1.15, 1.75]), table) / readings)
+    assert near - far == pytest.approx(0.06 * np.log(1.6 / 1.2), abs=0.006) and abs(far) < 0.004
+    assert table["truth"] == "multi-view" and "only how the bias changes with range" in said
 
 
 def test_the_real_board_measures_its_printed_size(shared, small):

@@ -1,11 +1,13 @@
 import shutil
 
 import apps
+import cv2
 import layouts
 import numpy as np
+import panels
 import pytest
 
-from promptmoge import InputError
+from promptmoge import InputError, open_capture
 from promptmoge.datasets.detect import open_datasets
 from promptmoge.training.mixture import Source, pool_for, split_by_room
 
@@ -59,10 +61,29 @@ def test_moge_sets_are_decoded_and_brought_to_their_size(tmp_path, view):
     assert sintel.truth.shape == (436, 872) and np.allclose(sintel.intrinsics[:2, 2], (436, 218))
 
 
-def test_a_scan_with_no_truth_is_trained_on_by_its_confident_readings_and_never_scored(tmp_path, walk):
-    apps.stray(tmp_path, walk)
-    sample = only(tmp_path, "training").entries[0].load()
+def test_a_scan_is_trained_on_by_its_multi_view_depth_which_is_made_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMPTMOGE_CACHE", str(tmp_path / "cache"))
+    frames, truths = panels.photographed(panels.sideways(5))
+    apps.plain(tmp_path / "scan", frames)
+    only(tmp_path / "scan", "training")
+    monkeypatch.setattr("promptmoge.datasets.multi_view.reconstruct", None)
+    dataset = only(tmp_path / "scan", "training")
+    sample = dataset.entries[2].load()
+    assert dataset.truth == "multi-view" and np.mean(sample.truth > 0) > 0.3
+
+    truth = open_capture(tmp_path / "scan")[2].orientation.map(truths[2])
+    sensor = cv2.resize(sample.sensor.depth, truth.shape[::-1])
+    spreads = [np.subtract(*np.quantile((x / truth)[sample.truth > 0], (0.9, 0.1))) for x in (sample.truth, sensor)]
+    assert spreads[0] < 0.5 * spreads[1]
+
+
+def test_a_scan_with_no_poses_is_trained_on_by_its_confident_readings(tmp_path, walk):
+    apps.plain(tmp_path, walk)
+    (tmp_path / "cameras.json").unlink()
+    dataset = only(tmp_path, "training")
+    sample = dataset.entries[0].load()
     assert np.array_equal(sample.truth > 0, sample.sensor.confidence == 2)
+    assert dataset.truth == "sensor" and "no poses" in dataset.notes[0]
     with pytest.raises(InputError, match="no frame with ground truth"):
         only(tmp_path)
 

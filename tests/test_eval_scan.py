@@ -4,57 +4,22 @@ import json
 from dataclasses import replace
 
 import apps
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from panels import photographed, sideways
 from scans import run
-from scipy.spatial.transform import Rotation
 
-from promptmoge import Capture, Frame, InputError
+from promptmoge import Capture, InputError
 from promptmoge.evaluation.predictors import Estimate, Predictor
 from promptmoge.evaluation.scan.bundle import adjust, triangulate
 from promptmoge.evaluation.scan.run import evaluate_scan
 from promptmoge.evaluation.scan.summary import scan_record
 from promptmoge.evaluation.scan.tracks import Observations
-from promptmoge.geometry.camera import centred, pinhole
-from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.geometry.poses import exponential, inverse, rigid, transform
+from promptmoge.geometry.camera import pinhole
+from promptmoge.geometry.poses import exponential, inverse, transform
 from promptmoge.models.contract import Options
-
-SIZE = (240, 320)
-CAMERA = centred(260, SIZE)
-
-
-def photographed(poses, contrast=1.0):
-    """A mottled panel at z = 1.2 before a mottled wall at z = 1.6; and each frame's true depth.
-
-    The sensor bows by up to 4 %, which no one scale takes out.
-    """
-    noise = np.random.default_rng(0).normal(size=(600, 600)).astype(np.float32)
-    texture = sum(sigma * cv2.GaussianBlur(noise, (0, 0), sigma) for sigma in (2, 5))
-    texture = (128 + contrast * 40 * texture / texture.std()).clip(0, 255)
-    rays = DepthMap(np.ones(SIZE, np.float32), CAMERA, np.eye(4)).points()
-    frames, truths = [], []
-    for number, pose in enumerate(poses):
-        directions = rays @ pose[:3, :3].T
-        near, far = ((z - pose[2, 3]) / directions[..., 2] for z in (1.2, 1.6))
-        on_panel = np.abs((pose[:3, 3] + near[..., None] * directions)[..., :2]).max(2) < 0.3
-        truth = np.float32(np.where(on_panel, near, far))
-        places = np.float32(300 + 170 * (pose[:3, 3] + truth[..., None] * directions)[..., :2])
-        grey = cv2.remap(texture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        grey = np.where(on_panel, 0.7 * grey, grey)
-        sensor = cv2.resize(truth * (1 + 0.1 * rays[..., 0] ** 2), (64, 48), interpolation=cv2.INTER_AREA)
-        image, confidence = np.uint8(np.dstack([grey] * 3)), np.full(sensor.shape, 2, np.uint8)
-        frames.append(Frame(str(number), image, sensor, confidence, CAMERA, timestamp=number, pose=pose))
-        truths.append(truth)
-    return frames, truths
-
-
-def sideways(count=7, step=0.1):
-    places = step * (np.arange(count) - count // 2)
-    return [rigid(Rotation.from_euler("y", -0.4 * x), (x, 0.2 * x * x, 0)) for x in places]
 
 
 def scored(frames, **models):
@@ -93,7 +58,11 @@ def test_true_depth_scores_best_whatever_the_sensor_and_the_poses_say():
 
 @pytest.mark.parametrize(
     ("poses", "contrast", "cause"),
-    [(sideways(5), 0, "too little texture"), (sideways(5, 0.01), 1, "too little baseline"), (sideways(3), 1, "5 posed")],
+    [
+        (sideways(5), 0, "too little texture"),
+        (sideways(5, 0.01), 1, "too little baseline"),
+        (sideways(3), 1, "5 posed"),
+    ],
 )
 def test_a_scan_that_proves_nothing_is_refused(poses, contrast, cause):
     with pytest.raises(InputError, match=cause):

@@ -51,14 +51,15 @@ def time_scans(
 
 
 def _scan_overhead(model: DepthModel, scan: Path, out: Path) -> Row:
-    """What a frame of `infer CAPTURE` costs, beside the model's call alone."""
+    """What a frame of `infer CAPTURE --single-frame` costs, beside the model's call alone."""
     capture = open_capture(scan)
     capture = capture[:: max(1, len(capture) // _WRITTEN_FRAMES)]
     decoded = list(capture[:_CALLED_FRAMES])
     folders = (out / str(number) for number in count())  # a used folder would be resumed
+    options = ScanOptions(frames="all", single_frame=True)
     jobs = {
         "calls": lambda: [infer_frame(model, frame) for frame in decoded],
-        "scan": lambda: write_depth_folder(model, capture, next(folders), (), ScanOptions(frames="all")),
+        "scan": lambda: write_depth_folder(model, capture, next(folders), (), options),
     }
     times = best_times(jobs, runs=1)
     per_call, per_frame = times["calls"] / len(decoded), times["scan"] / len(capture)

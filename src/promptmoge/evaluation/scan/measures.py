@@ -80,7 +80,7 @@ class FrameScorer:
         return values[rows, columns]
 
     def _point_errors(self, depth: np.ndarray) -> tuple[np.ndarray, float]:
-        """[K] errors in log depth after one scale for the frame, and that scale, in metres per unit of the reference."""
+        """[K] errors in log depth after one scale for the frame, and that scale, in metres per reference unit."""
         found = self._at_points(depth)
         known = found > 0
         log_ratios = np.log(found[known] / self.photo.reference.depths[known])

@@ -72,7 +72,9 @@ def build_reference(keypoints: Sequence[Keypoints], intrinsics: np.ndarray, pose
     is_firm = (sightings >= _MIN_SIGHTINGS) & (mean_errors < _MAX_MEAN_ERROR)
     _require_points(seen.kept(is_firm[seen.points]), len(poses), "the photos are too blurred, or their lens unknown")
     is_firm &= _parallaxes(bundle) >= _MIN_PARALLAX_DEGREES
-    _require_points(seen.kept(is_firm[seen.points]), len(poses), "too little baseline (walk sideways; do not just turn)")
+    _require_points(
+        seen.kept(is_firm[seen.points]), len(poses), "too little baseline (walk sideways; do not just turn)"
+    )
 
     depths, views = bundle.in_cameras()[:, 2], []
     for number, pose in enumerate(bundle.poses):

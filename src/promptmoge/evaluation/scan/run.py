@@ -17,7 +17,7 @@ from promptmoge.models.attachment.prompt import nearest_fill
 from promptmoge.models.contract import DepthModel, Options
 from promptmoge.reconstruction.keyframes import select_frames
 from promptmoge.reconstruction.options import ScanOptions
-from promptmoge.reconstruction.predictions import progress
+from promptmoge.reconstruction.workers import progress
 from promptmoge.scan import Scan
 from promptmoge.simulation.sensor import Reading
 from promptmoge.types.capture import Capture, Record

@@ -12,9 +12,9 @@ _AGAINST_BASELINE = ("points", "edge points", "photos", "edge photos")
 _FORMATS = {"frames": "d", "error": ".2%", **dict.fromkeys(_AGAINST_BASELINE, ".2f"), "bound holds": ".0%"}
 _LEGEND = (
     "`error` is against points triangulated from the photos alone, after one scale for each frame, so it says nothing "
-    "of the scale or of bare surfaces. `points` is that error, and `photos` the mismatch with withheld photos warped by "
-    "the depth, as shares of the interpolated sensor's: lower is better. `edge` means near the sensor's depth edges. "
-    "`bound holds` should be about 90 %."
+    "of the scale or of bare surfaces. `points` is that error, and `photos` the mismatch with withheld photos warped "
+    "by the depth, as shares of the interpolated sensor's: lower is better. `edge` means near the sensor's depth "
+    "edges. `bound holds` should be about 90 %."
 )
 
 

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-_SIDE = 1280  # pixels; OpenCV's SIFT works at twice this
+_SIDE = 960  # pixels; OpenCV's SIFT works at twice this
 _MAX_FEATURES = 5000
 _CONTRAST_THRESHOLD = 0.01  # a quarter of OpenCV's, for dim rooms
 _MATCHED_PHOTOS = 4  # after each one; views further apart seldom match
@@ -43,11 +43,14 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
     longer_side = max(image.shape)
     size = [max(1, round(side * min(1, _SIDE / longer_side))) for side in image.shape[1::-1]]
     grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-    sift = cv2.SIFT.create(_MAX_FEATURES, contrastThreshold=_CONTRAST_THRESHOLD, enable_precise_upscale=True)
+    sift = cv2.SIFT.create(contrastThreshold=_CONTRAST_THRESHOLD, enable_precise_upscale=True)
     keypoints, histograms = sift.detectAndCompute(grey, None)
     if not keypoints:
         return Keypoints(np.empty((0, 2)), np.empty((0, 128), np.float32), np.empty(0, int))
-    pixels, place_numbers = np.unique([keypoint.pt for keypoint in keypoints], axis=0, return_inverse=True)
+    # The largest survive a change of view, and are spread evenly; the strongest crowd on the most contrasty surface.
+    kept = np.argsort([-keypoint.size for keypoint in keypoints], kind="stable")[:_MAX_FEATURES]
+    histograms = histograms[kept]
+    pixels, place_numbers = np.unique([keypoints[number].pt for number in kept], axis=0, return_inverse=True)
     places = (pixels + 0.5) / size * image.shape[1::-1] / longer_side
     descriptors = np.sqrt(histograms / np.maximum(histograms.sum(1, keepdims=True), 1))
     return Keypoints(places, descriptors, place_numbers.ravel())
