@@ -8,7 +8,8 @@ import torch
 
 from promptmoge.geometry.camera import pinhole
 from promptmoge.geometry.surfaces import surface_normals, unproject
-from promptmoge.simulation import depth_cameras, phone_lidar, scenes, sensor
+from promptmoge.models.sensor import SensorConfig, SensorModel
+from promptmoge.simulation import depth_cameras, learned, phone_lidar, scenes, sensor
 from promptmoge.simulation.render import render
 from promptmoge.training.rendered import LAYOUTS, RenderedCrops
 
@@ -150,3 +151,14 @@ def test_the_data_feed_needs_only_pytorch_numpy_numba_and_opencv():
         "from promptmoge.training.rendered import RenderedCrops; RenderedCrops(0, 1, 16)[0]"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_learned_sensor_takes_the_place_of_the_photo_guided_one():
+    model, grids = SensorModel(SensorConfig(width=4)), []
+
+    def simulate(rng, truth, image, grid):
+        grids.append(grid)
+        return learned.draw(model, rng, truth, image, grid)
+
+    batches = [RenderedCrops(5, 2, 16, learned=simulate)[step] for step in range(10)]
+    assert grids and all(batch.depth.isfinite().all() and batch.baseline.isfinite().all() for batch in batches)

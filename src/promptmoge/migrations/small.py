@@ -25,7 +25,7 @@ def _with_zero_row(tensor: Tensor, position: int) -> Tensor:
 def _widened(tensors: Tensors, widths: list[int]) -> Tensors:
     """Version 2 added layers and output channels. Each of them has no effect while it is zero."""
     fine, *levels = widths
-    widened = {}
+    widened: Tensors = {}
     for name, tensor in tensors.items():
         if name == "outliner.correct.weight":
             widened |= _zero_convolution("outliner.sides_in", fine, _SIDE_FEATURES, 1)

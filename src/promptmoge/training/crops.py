@@ -29,7 +29,7 @@ def as_example(image: np.ndarray, reading: Reading, truth: np.ndarray) -> Batch:
         torch.from_numpy(reading.depth)[None],
         torch.from_numpy(reading.confidence)[None],
         torch.from_numpy(truth)[None],
-        torch.tensor(total_error / max(np.count_nonzero(known), 1), dtype=torch.float32),
+        torch.tensor(total_error / max(int(known.sum()), 1), dtype=torch.float32),
     )
 
 

@@ -72,8 +72,9 @@ class ErrorsTask(OnCrops):
         with computing_in(self.precision, self.device):
             expected = self.heads(result)
         depth, truth = batch.depth.to(self.device), batch.truth.to(self.device)
-        coverage = F.adaptive_avg_pool2d(known.float(), depth.shape[2:])
-        cell_truth = F.adaptive_avg_pool2d(truth, depth.shape[2:]) / coverage.clamp(min=1e-3)
+        grid = (depth.shape[2], depth.shape[3])
+        coverage = F.adaptive_avg_pool2d(known.float(), grid)
+        cell_truth = F.adaptive_avg_pool2d(truth, grid) / coverage.clamp(min=1e-3)
         comparable = (depth > 0) & (coverage > 0.5)
         sensor_error = (depth / cell_truth - 1).abs().where(comparable, 0) + _ROUGHNESS
         return {
@@ -100,7 +101,8 @@ class ErrorsTask(OnCrops):
         rng, frames = np.random.default_rng(numbers.start), []
         for number, simulate in product(numbers, FROM_TRUTH.values()):
             image, truth = rendered_frame((UNSEEN, 6, number), self.photos)
-            frames.append(self._frame_errors(photograph(rng, image), *simulate(rng, truth), truth))
+            depth, confidence = simulate(rng, truth)
+            frames.append(self._frame_errors(photograph(rng, image), depth, confidence, truth))
         errors, expected = torch.cat(frames, 1)
         return errors, expected
 

@@ -31,7 +31,7 @@ def _count_wide_steps(runs: np.ndarray) -> int:
 def _edge_contrasts(steps: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """[M, 3] the photo's contrast just before each jump, on it and just after it, along [N, L + 1, 3] lines."""
     line, place = np.nonzero(np.abs(steps[:, _BESIDE:-_BESIDE]) > _JUMP)
-    places = place[:, None] + [0, _BESIDE, 2 * _BESIDE]
+    places = place[:, None] + _BESIDE * np.arange(3)
     return np.abs(colours[line[:, None], places + 1].astype(np.int16) - colours[line[:, None], places]).sum(2)
 
 

@@ -72,7 +72,8 @@ def pool_readings(inverse_depth: Tensor, valid: Tensor, min_levels: int) -> list
         value, divisor, shares = sums.split([5, 5, 2], 1)
         means = value / divisor.clamp(min=_EPSILON)
         weights = (shares / _FULL_WEIGHT_SHARE).clamp(max=1)
-        levels.append(Level(*shares.split(1, 1), *weights.split(1, 1), *means.split([1, 2, 2], 1), centre))
+        maps = [*shares.split(1, 1), *weights.split(1, 1), *means.split([1, 2, 2], 1), centre]
+        levels.append(Level(*maps))
         if sums.shape[2:] == (1, 1) and len(levels) >= min_levels:
             break
         sums = halve(sums)
