@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from promptmoge.io.captures.detect import open_capture
     from promptmoge.meshing.mesh import Mesh
     from promptmoge.models.attachment.prompt import nearest_fill
+    from promptmoge.plans.types import FloorPlan
     from promptmoge.scan import Scan, reconstruct
     from promptmoge.types.calibration import ARKITSCENES_TABLE
     from promptmoge.types.capture import Capture
@@ -25,6 +26,7 @@ __all__ = [
     "ARKITSCENES_TABLE",
     "MODELS",
     "Capture",
+    "FloorPlan",
     "Frame",
     "InputError",
     "Mesh",
@@ -55,6 +57,7 @@ _MODULES = {
     "Capture": "types.capture",
     "reconstruct": "scan",
     "Scan": "scan",
+    "FloorPlan": "plans.types",
     "Mesh": "meshing.mesh",
     "Frame": "types.frame",
     "open_capture": "io.captures.detect",

@@ -149,7 +149,8 @@ class _Run:
         return [f"All {len(entries)} frames were already there, in {self.folder}", summary["verdict"]]
 
     def run(self) -> list[str]:
-        if self.options.single_frame:
+        posed = sum(record.pose is not None for record in self.records.values())
+        if self.options.single_frame or posed < 2:
             names, report = self.single_frame()
         elif lines := self.finished_before():
             return lines

@@ -17,6 +17,7 @@ from promptmoge.cli.evaluate import Eval
 from promptmoge.cli.export import Export
 from promptmoge.cli.fuse import Fuse
 from promptmoge.cli.infer import Infer
+from promptmoge.cli.plan import Plan
 from promptmoge.cli.train import RECIPES, Compress
 from promptmoge.cli.view import View
 from promptmoge.io.scratch import exit_on_sigterm
@@ -43,7 +44,7 @@ class Train:
 
 _COMMANDS = {
     command.__name__.lower(): command
-    for command in (Demo, Infer, Fuse, Export, View, Calibrate, Train, Compress, Eval, Convert, Bench)
+    for command in (Demo, Infer, Fuse, Plan, Export, View, Calibrate, Train, Compress, Eval, Convert, Bench)
 }
 
 

@@ -1,5 +1,6 @@
 """View selection: for each frame, the others that see the same surfaces sharply and from a useful baseline."""
 
+import zlib
 from typing import NamedTuple
 
 import cv2
@@ -26,6 +27,7 @@ class Summary(NamedTuple):
     points: np.ndarray  # [N, 3] in the world
     sharpness: float
     size: tuple[int, ...]
+    photo: int  # a checksum; a stalled video repeats a photo under poses that move on
 
 
 def summarise(view: DepthMap) -> Summary:
@@ -38,7 +40,7 @@ def summarise(view: DepthMap) -> Summary:
         cv2.norm(cv2.Laplacian(level, cv2.CV_16S), cv2.NORM_L1) / level.size for level in (grey, cv2.pyrDown(grey))
     )
     intrinsics = view.intrinsics / [[view.depth.shape[1]], [view.depth.shape[0]], [1]]
-    return Summary(view.pose, intrinsics, points, fine / max(coarse, 1e-6), view.depth.shape)
+    return Summary(view.pose, intrinsics, points, fine / max(coarse, 1e-6), view.depth.shape, zlib.crc32(grey.data))
 
 
 def _worth(reference: Summary, source: Summary) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +55,7 @@ def _worth(reference: Summary, source: Summary) -> tuple[np.ndarray, np.ndarray]
     baseline = np.minimum(angle / _BEST_ANGLE, 1) * np.exp(-((angle / _WIDE_ANGLE) ** 2)) * (angle > _MIN_ANGLE)
     same_scale = distances.min(0) / distances.max(0)
     sharpness = min(1.0, source.sharpness / max(reference.sharpness, 1e-6))
-    return inside * baseline * same_scale * sharpness**2, parallax / angle[:, None]
+    return inside * baseline * same_scale * sharpness**2 * (source.photo != reference.photo), parallax / angle[:, None]
 
 
 def _choose(reference: Summary, candidates: list[Summary]) -> list[int]:

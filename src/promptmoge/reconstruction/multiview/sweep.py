@@ -19,6 +19,7 @@ _SEE_THROUGH = 10  # pixels within which a farther surface may show, in a gap th
 _BOUNDS_BEHIND = 3  # What matches further behind a confident reading is a reflection, or lies beyond glass.
 _JUMP_PENALTY, _JUMP_PENALTY_AT_EDGES = 33, 8  # SGM's P2
 _COLOUR_EDGE = 12  # levels
+_POOR_MATCH = (10, 14)  # census bits, of the best two views
 _WRONG_BY = 3  # hypotheses
 
 
@@ -70,5 +71,11 @@ def sweep(view: StereoView, sources: list[StereoView]) -> Swept:
         index = np.rint(place).clip(0, len(hypotheses) - 1).astype(np.intp)
         return np.take_along_axis(costs, index[..., None], 2)[..., 0].astype(np.float32)
 
-    best, wrong = cost_at(winners), (cost_at(winners + _WRONG_BY) + cost_at(winners - _WRONG_BY)) / 2
-    return Swept(np.maximum(start + step * winners, MIN_INVERSE_DEPTH), cost_at(prior) - best, wrong - best, step)
+    best = cost_at(winners)
+    wrong = (cost_at(winners + _WRONG_BY) + cost_at(winners - _WRONG_BY)) / 2
+    # Some hypothesis always wins. It shows nothing if it matches poorly, or if it is the farthest that was allowed,
+    # as for a reflection.
+    credible = 1 - grids.ramp(cv2.blur(best, (5, 5)), *_POOR_MATCH)
+    credible *= (winners >= first + 1) | (first + start == 0)
+    inverse_depth = np.maximum(start + step * winners, MIN_INVERSE_DEPTH)
+    return Swept(inverse_depth, credible * (cost_at(prior) - best), credible * (wrong - best), step)
