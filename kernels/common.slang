@@ -8,6 +8,15 @@ float roundEven(float x) {
     return up - x == 0.5 && (int(up) & 1) != 0 ? up - 1 : up;
 }
 
+float4 silu(float4 x) { return x / (1 + exp(min(-x, 80))); }
+
+// Rows of int8 are packed four channels to a word.
+uint pack(float4 x, float step) {
+    uint word = 0;
+    for (uint i = 0; i < 4; i++) word |= (uint(int(roundEven(clamp(x[i] / step, -127, 127)))) & 255) << (8 * i);
+    return word;
+}
+
 // The source cell of PyTorch's nearest-neighbour resizing.
 uint nearestCell(uint index, uint count, uint sourceCount) {
     return min(uint(floor(float(index) * (float(sourceCount) / float(count)))), sourceCount - 1);

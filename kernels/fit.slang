@@ -1,11 +1,11 @@
-// The trimmed scale and shift. Its twins are core/fit.py and core/attachment.py.
+// The trimmed scale and shift. Its twins are fit.py and attach.py in models/attachment.
 //
 // `pairs` holds (z, d), with d = 0 where a pair is not usable. A trim needs the residual of a given rank. Positive
 // floats sort as their bits do, so a histogram of the top 12 bits and one of the next 12 find it with no sort.
 
 #include "common.slang"
 
-static const uint FEWEST = 32, BINS = 4096;
+static const uint MIN_PAIRS = 32, BINS = 4096;
 static const uint THRESHOLD = 0, RANK = 1;  // places in `trim`: the residual's top bits so far, and the rank among those
 
 struct Grids { uint height; uint width; uint sensorHeight; uint sensorWidth; }
@@ -77,7 +77,7 @@ void solve(uniform Round p, uniform StructuredBuffer<float> moments, uniform RWS
     float scale = count * variance > 1e-12 ? (total[4] - total[1] * d) / variance : 1;
     fit[FIT_MEAN_Z] += z;
     fit[FIT_MEAN_D] += d;
-    bool enough = fit[FIT_USABLE] >= FEWEST;
+    bool enough = fit[FIT_USABLE] >= MIN_PAIRS;
     fit[FIT_SCALE] = enough ? scale : 1;
     fit[FIT_SHIFT] = enough ? fit[FIT_MEAN_D] - scale * fit[FIT_MEAN_Z] : 0;
 }
@@ -110,7 +110,7 @@ groupshared uint runs[THREADS];
 void pickBin(uniform Round p, uniform StructuredBuffer<float> fit, uniform RWStructuredBuffer<uint> histogram,
              uniform RWStructuredBuffer<uint> trim, uint thread: SV_GroupIndex) {
     uint run = BINS / THREADS, total = 0, below = 0;
-    uint rank = p.round == 0 ? max(4 * uint(fit[FIT_USABLE]) / 5, FEWEST) : trim[RANK];
+    uint rank = p.round == 0 ? max(4 * uint(fit[FIT_USABLE]) / 5, MIN_PAIRS) : trim[RANK];
     uint above = p.round == 0 ? 0 : trim[THRESHOLD] * BINS;
     for (uint bin = thread * run; bin < (thread + 1) * run; bin++) total += histogram[bin];
     runs[thread] = total;

@@ -1,17 +1,9 @@
 // The int8 refiner's layers. Their twins are models/moge/sparse.py and refiner.py.
 //
 // A residual block is three dispatches: `quantise` normalises, activates and packs; one `multiply` convolves, activates
-// and packs again; the other convolves and adds to the skip. Rows of int8 are packed four channels to a word.
+// and packs again; the other convolves and adds to the skip. The products are in product.slang.
 
 #include "common.slang"
-
-float4 silu(float4 x) { return x / (1 + exp(min(-x, 80))); }
-
-uint pack(float4 x, float step) {
-    uint word = 0;
-    for (uint i = 0; i < 4; i++) word |= (uint(int(roundEven(clamp(x[i] / step, -127, 127)))) & 255) << (8 * i);
-    return word;
-}
 
 struct Embed { uint height; uint width; uint sensorHeight; uint sensorWidth; uint channels; float weightFloor; }
 
@@ -59,62 +51,6 @@ void quantise(uniform Quantise p, uniform StructuredBuffer<uint> counts, uniform
         for (uint i = 0; i < 4; i++) value[i] = x[first + (4 * word + i) * p.channelStride];
         if (p.normalise != 0) value = silu((value - mean) * scale * norm[word] + norm[p.words + word]);
         packed[row * p.outputWords + p.firstWord + word] = pack(value, p.step);
-    }
-}
-
-static const uint TILE_ROWS = 128, TILE_OUTPUTS = 32, TILE_WORDS = 8;
-static const uint STORE = 0, ADD = 1, ACTIVATE_AND_PACK = 2;
-
-groupshared uint rowTile[TILE_ROWS * TILE_WORDS];
-groupshared uint weightTile[TILE_OUTPUTS * TILE_WORDS];
-
-struct Multiply { uint slot; uint taps; uint words; uint outputs; uint ending; float nextStep; }
-
-// out[v, o] = scale[o] · Σ over taps t and channels c of weights[o, t, c] · packed[neighbours[v, t], c] + bias[o]
-//
-// With one tap, a row is its own neighbour. A group makes a tile of 128 rows by 32 outputs from chunks of 32 channels
-// that it stages in shared memory; each thread makes 4 by 4 of it. `affine` holds the scales, then the biases.
-[shader("compute")] [numthreads(THREADS, 1, 1)]
-void multiply(uniform Multiply p, uniform StructuredBuffer<uint> counts, uniform StructuredBuffer<uint> packed,
-              uniform StructuredBuffer<int> neighbours, uniform StructuredBuffer<uint> weights,
-              uniform StructuredBuffer<float4> affine, uniform RWStructuredBuffer<uint> result,
-              uint3 group: SV_GroupID, uint thread: SV_GroupIndex) {
-    uint rows = counts[p.slot], top = group.x * TILE_ROWS, left = group.y * TILE_OUTPUTS, length = p.taps * p.words;
-    if (top >= rows) return;
-    uint lane = thread % TILE_WORDS, line = thread / TILE_WORDS;
-    int4 sums[4] = { int4(0), int4(0), int4(0), int4(0) };
-    for (uint chunk = 0; chunk < length; chunk += TILE_WORDS) {
-        uint along = chunk + lane;
-        [unroll] for (uint i = 0; i < 4; i++) {
-            uint row = top + 4 * line + i, word = 0;
-            if (row < rows && along < length) {
-                int source = int(row);
-                if (p.taps > 1) source = neighbours[row * p.taps + along / p.words];
-                if (source >= 0) word = packed[uint(source) * p.words + along % p.words];
-            }
-            rowTile[(4 * line + i) * TILE_WORDS + lane] = word;
-        }
-        uint weight = 0;
-        if (left + line < p.outputs && along < length) weight = weights[(left + line) * length + along];
-        weightTile[thread] = weight;
-        GroupMemoryBarrierWithGroupSync();
-        for (uint k = 0; k < TILE_WORDS; k++)
-            [unroll] for (uint i = 0; i < 4; i++)
-                [unroll] for (uint j = 0; j < 4; j++)
-                    sums[i][j] = dot4add_i8packed(rowTile[(4 * line + i) * TILE_WORDS + k],
-                                                  weightTile[(4 * lane + j) * TILE_WORDS + k], sums[i][j]);
-        GroupMemoryBarrierWithGroupSync();
-    }
-    uint quad = left / 4 + lane, quads = p.outputs / 4;
-    for (uint i = 0; i < 4; i++) {
-        uint row = top + 4 * line + i, place = row * quads + quad;
-        if (row >= rows || quad >= quads) return;
-        float4 value = float4(sums[i]) * affine[quad] + affine[quads + quad];
-        if (p.ending == ACTIVATE_AND_PACK)
-            result[place] = pack(silu(value), p.nextStep);
-        else
-            for (uint j = 0; j < 4; j++)
-                result[4 * place + j] = asuint(p.ending == ADD ? value[j] + asfloat(result[4 * place + j]) : value[j]);
     }
 }
 

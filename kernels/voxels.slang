@@ -5,7 +5,7 @@
 
 #include "common.slang"
 
-static const int MOST_BINS = 32768;
+static const int MAX_BINS = 32768;
 static const int NONE = 0x7fffffff;
 
 groupshared int partial[THREADS];
@@ -37,7 +37,7 @@ void lift(uniform Lift p, uniform StructuredBuffer<float> points, uniform Struct
           uniform RWStructuredBuffer<uint> pixels, uniform RWStructuredBuffer<uint> counts, uint3 id: SV_DispatchThreadID) {
     uint pixel = id.x;
     if (pixel >= p.pixels) return;
-    bins[pixel] = min(binOf(points[2 * p.pixels + pixel], p.binsPerUnit) - lowest[0], MOST_BINS);
+    bins[pixel] = min(binOf(points[2 * p.pixels + pixel], p.binsPerUnit) - lowest[0], MAX_BINS);
     pixels[pixel] = pixel;
     starts[pixel + 1] = pixel + 1;
     if (pixel == 0) { starts[0] = 0; counts[OVERFLOWED + 1] = p.pixels; }

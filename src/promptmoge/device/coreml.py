@@ -13,7 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from promptmoge.device.manifest import save_manifest
-from promptmoge.device.programs import RefinerPrograms
+from promptmoge.device.programs import WITH_MATRICES, RefinerPrograms
 from promptmoge.device.reference import Reference
 from promptmoge.device.self_test import SelfTest, relative_difference
 from promptmoge.device.small_graph import SmallGraph, expected_of
@@ -172,5 +172,6 @@ def export_split(model: MogeModel, frame: Reference, folder: Path, int8_weights:
     gpu = RefinerPrograms(model.refiner, grid, frame.lidar_depth.shape, aspect)
     (folder / WEIGHTS_FILE).write_bytes(gpu.weights)
     shutil.copytree(_METAL, folder / "metal")
-    entries["gpu"] = {"weights": WEIGHTS_FILE, "kernels": "metal", "buffers": gpu.buffers, **gpu.programs}
+    entries["gpu"] = {"weights": WEIGHTS_FILE, "kernels": "metal", "with_matrices": WITH_MATRICES}
+    entries["gpu"] |= {"buffers": gpu.buffers, **gpu.programs}
     return _finish(folder, test, depth, entries)

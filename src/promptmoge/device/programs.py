@@ -3,6 +3,7 @@
 The kernels are written in `kernels/*.slang`. A dispatch lists a kernel's numbers, then its buffers.
 """
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -17,10 +18,19 @@ from promptmoge.models.moge.sparse import SparseBlock, VoxelLayer
 from promptmoge.models.moge.voxels import TAPS
 from promptmoge.types.exceptions import InputError
 
+# Kernels that do another's work with SIMD-group matrices, for the GPUs that have those.
+WITH_MATRICES = {"multiply": "multiplyMatrices"}
+
+# These repeat constants of the kernels.
 _THREADS, _TILE_ROWS, _TILE_OUTPUTS = 256, 128, 32
 _STORE, _ADD, _ACTIVATE_AND_PACK = range(3)
-_FIT_GROUPS, _SOLVES = 32, 5
+_HISTOGRAM_BINS, _MOMENTS = 4096, 5
+
+_FIT_GROUPS = 32
+_SOLVES = 5  # as in `trimmed_fit`
 _UNUSED = "unused"  # bound where a kernel will not read
+_MIN_BYTES = 16  # one float4, which is the least that such a binding may have
+Dispatch = dict[str, Any]
 
 
 def _step(layer: VoxelLayer) -> float:
@@ -28,45 +38,52 @@ def _step(layer: VoxelLayer) -> float:
     return float(int8.step_size(layer.input_range.clip))
 
 
+def _as_word(number: float) -> int:
+    """A kernel's numbers are 32-bit words, so a float goes as its bits."""
+    return struct.unpack("I", struct.pack("f", number))[0] if isinstance(number, float) else int(number)
+
+
 class Recorder:
     """Collects dispatches, and sizes each buffer for its largest use."""
 
     def __init__(self) -> None:
-        self.buffers: dict[str, dict[str, int]] = {_UNUSED: {"bytes": 16}}  # with an "offset" if it is in the weights
-        self.weights, self.dispatches = bytearray(), list[dict[str, Any]]()
+        self.buffers = {_UNUSED: {"bytes": _MIN_BYTES}}  # with an "offset" if it is in the weights
+        self.weights = bytearray()
+        self.dispatches: list[Dispatch] = []
 
     def buffer(self, name: str, words: int) -> str:
-        entry = self.buffers.setdefault(name, {"bytes": 16})
+        entry = self.buffers.setdefault(name, {"bytes": _MIN_BYTES})
         entry["bytes"] = max(entry["bytes"], 4 * words)
         return name
 
     def constant(self, *tensors: Tensor) -> str:
-        data, name = b"".join(x.detach().contiguous().numpy().tobytes() for x in tensors), f"weights{len(self.buffers)}"
+        name = f"weights{len(self.buffers)}"
+        data = b"".join(x.detach().contiguous().numpy().tobytes() for x in tensors)
         self.buffers[name] = {"bytes": len(data), "offset": len(self.weights)}
         self.weights += data
         return name
 
     def run(self, kernel: str, threads: int, numbers: Sequence[float], *buffers: str, columns: int = 1) -> None:
-        words = [struct.unpack("I", struct.pack("f", n))[0] if isinstance(n, float) else int(n) for n in numbers]
-        groups = [-(-threads // _THREADS), columns]
+        groups = [math.ceil(threads / _THREADS), columns]
+        words = [_as_word(number) for number in numbers]
         self.dispatches.append({"kernel": kernel, "groups": groups, "numbers": words, "buffers": list(buffers)})
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[Dispatch]:
         taken, self.dispatches = self.dispatches, []
         return taken
 
     def fit(self, count: int) -> None:
-        """Of the first `count` of `pairs`, into `fit`."""
-        fit, trim, threads = self.buffer("fit", 8), self.buffer("trim", 2), _FIT_GROUPS * _THREADS
-        moments, histogram, pairs = (
-            self.buffer("moments", 5 * _FIT_GROUPS),
-            self.buffer("histogram", 4096),
-            self.buffer("pairs", 2 * count),
-        )
+        """The trimmed fit of the first `count` of `pairs`, into `fit`. Round 0 only finds the means."""
+        pairs = self.buffer("pairs", 2 * count)
+        fit, trim = self.buffer("fit", 8), self.buffer("trim", 2)
+        moments = self.buffer("moments", _MOMENTS * _FIT_GROUPS)
+        histogram = self.buffer("histogram", _HISTOGRAM_BINS)
+        threads = _FIT_GROUPS * _THREADS
         for solve in range(1 + _SOLVES):
-            for level in range(2) if solve >= 2 else ():
-                self.run("countResiduals", threads, [count, _FIT_GROUPS, level], pairs, fit, trim, histogram)
-                self.run("pickBin", 1, [count, _FIT_GROUPS, level], fit, histogram, trim)
+            if solve >= 2:  # a radix selection of the residual to trim at, in two passes
+                for digit in range(2):
+                    self.run("countResiduals", threads, [count, _FIT_GROUPS, digit], pairs, fit, trim, histogram)
+                    self.run("pickBin", 1, [count, _FIT_GROUPS, digit], fit, histogram, trim)
             self.run("sumMoments", threads, [count, _FIT_GROUPS, solve], pairs, fit, trim, moments)
             self.run("solve", 1, [count, _FIT_GROUPS, solve], moments, fit)
 
@@ -76,14 +93,16 @@ class RefinerPrograms(Recorder):
 
     def __init__(self, refiner: Refiner, grid: tuple[int, int], sensor: tuple[int, ...], aspect: float) -> None:
         super().__init__()
-        self.refiner, self.widths, self.top = refiner, refiner.config.widths, len(refiner.config.widths) - 1
+        self.refiner, self.sensor, self.aspect = refiner, sensor, aspect
+        self.widths = refiner.config.widths
+        self.top = len(self.widths) - 1  # the coarsest level
         if any(width % 4 for width in (*self.widths, refiner.token_in.weight.shape[1])):
             raise InputError("the kernels need a refiner whose widths are multiples of 4")
         self.sizes = [(grid[0] << level, grid[1] << level) for level in reversed(range(self.top + 1))]
-        self.columns, self.sensor, self.aspect = [rows * columns for rows, columns in self.sizes], sensor, aspect
+        self.columns = [math.prod(size) for size in self.sizes]  # of voxels, one behind each pixel
         # Room for 4, 8, 16 and 32 voxels in the average column; rooms have under 3. `scan` reports an overflow.
         self.capacities = [self.columns[0] >> max(level - 1, 0) for level in range(self.top + 1)]
-        self.buffer("counts", self.top + 2)
+        self.buffer("counts", self.top + 2)  # the overflow's flag, then the voxels of each level: slot level + 1
         self.programs = {"begin": self._begin(), "refine": self._refine(), "finish": self._finish()}
 
     def _features(self, name: str, level: int, channels: int) -> str:
@@ -92,27 +111,33 @@ class RefinerPrograms(Recorder):
     def _quantise(
         self, level: int, x: str, channels: int, layer: VoxelLayer, norm: nn.Module | None = None, half: int = 0
     ) -> None:
-        words, total = channels // 4, layer.weight.shape[-1] // 4
-        numbers = [level + 1, words, channels, 1, half * words, total, norm is not None, _step(layer)]
+        """Packs `x` as the layer's input, or as the first or second `half` of it."""
+        words, output_words = channels // 4, layer.weight.shape[-1] // 4
+        strides = [channels, 1]  # of rows and of channels
+        numbers = [level + 1, words, *strides, half * words, output_words, norm is not None, _step(layer)]
         factors = self.constant(*norm.parameters()) if norm else _UNUSED
-        self.run(
-            "quantise", self.capacities[level], numbers, "counts", x, factors, self._features("packed", level, total)
-        )
+        packed = self._features("packed", level, output_words)
+        self.run("quantise", self.capacities[level], numbers, "counts", x, factors, packed)
 
     def _multiply(
         self, level: int, layer: VoxelLayer, source: str, result: str, ending: int | VoxelLayer, counts: str = "counts"
     ) -> None:
         """With a layer as its `ending`, the result is activated and packed for that layer."""
-        matrix, outputs, taps = layer.weight.flatten(1), len(layer.weight), TAPS if layer.weight.ndim > 2 else 1
+        matrix = layer.weight.flatten(1)  # [out, taps·in]
+        outputs, words = len(matrix), layer.weight.shape[-1] // 4
+        taps, neighbours = (TAPS, f"neighbours{level}") if layer.weight.ndim > 2 else (1, _UNUSED)
         steps = int8.weight_steps(matrix)
         weights = self.constant(int8.to_levels(matrix, steps).to(torch.int8))
         affine = self.constant(_step(layer) * steps[:, 0], layer.bias)
-        last = [_ACTIVATE_AND_PACK, _step(ending)] if isinstance(ending, VoxelLayer) else [ending, 0]
-        self._features(result, level, outputs // 4 if isinstance(ending, VoxelLayer) else outputs)
-        buffers = (counts, source, f"neighbours{level}" if taps > 1 else _UNUSED, weights, affine, result)
-        numbers = [level + 1, taps, layer.weight.shape[-1] // 4, outputs, *last]
+        if isinstance(ending, VoxelLayer):
+            numbers = [level + 1, taps, words, outputs, _ACTIVATE_AND_PACK, _step(ending)]
+            self._features(result, level, outputs // 4)
+        else:
+            numbers = [level + 1, taps, words, outputs, ending, 0]
+            self._features(result, level, outputs)
+        buffers = (counts, source, neighbours, weights, affine, result)
         threads = self.capacities[level] * _THREADS // _TILE_ROWS
-        self.run("multiply", threads, numbers, *buffers, columns=-(-outputs // _TILE_OUTPUTS))
+        self.run("multiply", threads, numbers, *buffers, columns=math.ceil(outputs / _TILE_OUTPUTS))
 
     def _blocks(self, level: int, stage: nn.Module) -> None:
         for block in stage.children():
@@ -123,15 +148,8 @@ class RefinerPrograms(Recorder):
 
     def _gather(self, level: int, indices: str, source: str, result: str, add: bool) -> None:
         width = self.widths[level]
-        self.run(
-            "gatherRows",
-            self.capacities[level],
-            [level + 1, width // 4, add],
-            "counts",
-            indices,
-            source,
-            self._features(result, level, width),
-        )
+        self._features(result, level, width)
+        self.run("gatherRows", self.capacities[level], [level + 1, width // 4, add], "counts", indices, source, result)
 
     def _level(self, level: int) -> list[str]:
         starts = self.buffer(f"starts{level}", self.columns[level] + 1)
@@ -142,36 +160,34 @@ class RefinerPrograms(Recorder):
         self.run("lowestBin", 1, lift, "points", self.buffer("lowest", 1))
         self.run("lift", self.columns[0], lift, "points", "lowest", *self._level(0), "counts")
         for level in range(1, self.top + 1):
-            buffers = [
-                *self._level(level - 1)[:2],
-                *self._level(level),
-                self._features(f"parents{level - 1}", level - 1, 1),
-            ]
-            self.run("merge", self.columns[level], [*self.sizes[level], 0], *buffers)
+            finer_starts, finer_bins, _ = self._level(level - 1)
+            buffers = [finer_starts, finer_bins, *self._level(level)]
+            buffers.append(self._features(f"parents{level - 1}", level - 1, 1))
+            self.run("merge", self.columns[level], [*self.sizes[level], False], *buffers)  # counts
             self.run("scan", 1, [self.columns[level], self.capacities[level], level], f"starts{level}", "counts")
-            self.run("merge", self.columns[level], [*self.sizes[level], 1], *buffers)
+            self.run("merge", self.columns[level], [*self.sizes[level], True], *buffers)  # writes
         for level in range(self.top + 1):
             neighbours = self._features(f"neighbours{level}", level, TAPS)
             self.run("findNeighbours", self.capacities[level], self.sizes[level], *self._level(level), neighbours)
 
-    def _begin(self) -> list[dict[str, Any]]:
+    def _begin(self) -> list[Dispatch]:
         """What the image tells each token, which is the same for every step."""
-        layer, tokens, top = self.refiner.token_in, self.columns[-1], self.top
-        words, count = layer.weight.shape[1] // 4, self.constant(torch.full((top + 2,), tokens, dtype=torch.int32))
+        layer, tokens = self.refiner.token_in, self.columns[-1]
+        words = layer.weight.shape[1] // 4
+        counts = self.constant(torch.full((self.top + 2,), tokens, dtype=torch.int32))
         encoded, packed = self.buffer("encoded", 4 * words * tokens), self.buffer("packed", words * tokens)
-        self.run(
-            "quantise", tokens, [0, words, 1, tokens, 0, words, False, _step(layer)], count, encoded, _UNUSED, packed
-        )
-        self._multiply(top, layer, packed, "tokens", _STORE, count)
+        strides = [1, tokens]  # of rows and of channels: Core ML gives it channel by channel
+        numbers = [0, words, *strides, 0, words, False, _step(layer)]
+        self.run("quantise", tokens, numbers, counts, encoded, _UNUSED, packed)
+        self._multiply(self.top, layer, packed, "tokens", _STORE, counts)
         return self.take()
 
     def _embed(self) -> None:
-        refiner, pixels, grids = self.refiner, self.columns[0], [*self.sizes[0], *self.sensor]
+        refiner = self.refiner
         assert refiner.sensor_in is not None
-        readings = [
-            self.buffer("points", 3 * pixels),
-            *(self.buffer(n, grids[2] * grids[3]) for n in ("sensor", "confidence")),
-        ]
+        pixels, cells = self.columns[0], math.prod(self.sensor)
+        grids = [*self.sizes[0], *self.sensor]
+        readings = [self.buffer("points", 3 * pixels), self.buffer("sensor", cells), self.buffer("confidence", cells)]
         self.run("pairOnMap", pixels, grids, *readings, "pairs")
         self.fit(pixels)
         bias = refiner.point_in.bias + refiner.sensor_in.bias
@@ -180,11 +196,11 @@ class RefinerPrograms(Recorder):
         self.run("embed", pixels, numbers, *readings, "fit", weights, self._features("x0", 0, self.widths[0]))
 
     def _fuse(self) -> None:
-        (first, _, second), top, width = self.refiner.fuse, self.top, self.widths[-1]
+        first, _, second = self.refiner.fuse
+        top, width = self.top, self.widths[-1]
         assert isinstance(first, VoxelLayer) and isinstance(second, VoxelLayer) and self.refiner.uv_in is not None
-        positions = (
-            image_plane(self.sizes[-1], self.aspect, torch.device("cpu")) @ self.refiner.uv_in.weight.flatten(1).T
-        )
+        uv = image_plane(self.sizes[-1], self.aspect, torch.device("cpu"))
+        positions = uv @ self.refiner.uv_in.weight.flatten(1).T  # [R, C, width]
         self._gather(top, f"pixels{top}", "tokens", "scratch", add=False)
         self._gather(top, f"pixels{top}", self.constant(positions), "scratch", add=True)
         for half, x in enumerate((f"x{top}", "scratch")):
@@ -192,18 +208,17 @@ class RefinerPrograms(Recorder):
         self._multiply(top, first, "packed", "hidden", second)
         self._multiply(top, second, "hidden", f"x{top}", _STORE)
 
-    def _refine(self) -> list[dict[str, Any]]:
+    def _refine(self) -> list[Dispatch]:
         refiner = self.refiner
         self._embed()
         self._voxels()
         self._blocks(0, refiner.down_stages[0])
         for level, down in enumerate(refiner.downs, 1):
             assert isinstance(down, VoxelLayer)
-            words, finer = self.widths[level - 1] // 4, [f"{name}{level - 1}" for name in ("starts", "parents", "x")]
-            numbers, packed = (
-                [level + 1, self.sizes[level][1], words, _step(down)],
-                self._features("packed", level, words),
-            )
+            words = self.widths[level - 1] // 4
+            numbers = [level + 1, self.sizes[level][1], words, _step(down)]
+            finer = [f"{name}{level - 1}" for name in ("starts", "parents", "x")]
+            packed = self._features("packed", level, words)
             self.run("pool", self.capacities[level], numbers, "counts", f"pixels{level}", *finer, packed)
             self._multiply(level, down, packed, f"x{level}", _STORE)
             self._blocks(level, refiner.down_stages[level])
@@ -219,7 +234,7 @@ class RefinerPrograms(Recorder):
         self.run("readOut", pixels, [pixels, self.widths[0]], "x0", self.constant(*refiner.out.parameters()), "points")
         return self.take()
 
-    def _finish(self) -> list[dict[str, Any]]:
+    def _finish(self) -> list[Dispatch]:
         pixels, cells = self.columns[0], self.sensor[0] * self.sensor[1]
         maps = ["points", self.buffer("mask", pixels)]
         self.run("pairOnSensor", cells, [*self.sizes[0], *self.sensor], *maps, "sensor", "confidence", "pairs")
