@@ -38,8 +38,10 @@ else
   cp -R "$EXPORT" "$work/vectors"
 fi
 python3 "$repository/apple/vectors.py" write "$work/vectors"
+# Swift 6's mode makes an error of any value that crosses threads unsafely. Linux's XCTest cannot run in it.
+in_toolchain 'swift build --build-tests --scratch-path strict -Xswiftc -swift-version -Xswiftc 6'
 in_toolchain 'VECTORS=$PWD/vectors swift test'
 in_toolchain 'for file in apple/Sources/PromptMoGe/*.swift apple/Demo.swiftpm/*.swift apple/Demo.swiftpm/Sources/*.swift
-  do swiftc -parse "$file" || exit; done'
+  do sed -e "s/^#if os(iOS)/#if true/" -e "s/^#if canImport(CoreML)/#if true/" "$file" | swiftc -parse - || exit; done'
 python3 "$repository/apple/vectors.py" verify "$work/vectors"
 echo "The Swift checks passed"

@@ -30,11 +30,11 @@ def readings(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def write(folder: Path) -> None:
-    shapes, (depth, confidence) = json.loads((folder / "manifest.json").read_text())["tensors"], readings(folder)
+    shapes = json.loads((folder / "manifest.json").read_text())["tensors"]
+    depth, confidence = readings(folder)
     filled = nearest_fill(depth, confidence)
-    stem = F.interpolate(
-        prompt_channels(*(torch.from_numpy(x)[None, None].float() for x in filled)), shapes["stem_prompt"][2:]
-    )
+    prompt = prompt_channels(*(torch.from_numpy(x)[None, None].float() for x in filled))
+    stem = F.interpolate(prompt, shapes["stem_prompt"][2:])
     surface = torch.from_numpy(filled[0])[None], torch.from_numpy(rescale(CAMERA, PHOTO, depth.shape)).float()[None]
     arrays = {
         "depth": depth,
@@ -53,7 +53,8 @@ def write(folder: Path) -> None:
 
 
 def verify(folder: Path) -> None:
-    capture, (depth, confidence) = open_capture(folder / "scan"), readings(folder)
+    capture = open_capture(folder / "scan")
+    depth, confidence = readings(folder)
     assert len(capture) == 3 and capture.levelled and np.array_equal(capture.up, (0, 1, 0))
     for number, frame in enumerate(capture):
         assert np.array_equal(frame.depth, depth) and np.array_equal(frame.confidence, confidence)

@@ -19,5 +19,9 @@ let package = Package(
         )
     ],
     dependencies: [.package(name: "PromptMoGe", path: "../..")],
-    targets: [.executableTarget(name: "App", dependencies: [.product(name: "PromptMoGe", package: "PromptMoGe")], path: "Sources")]
+    targets: [
+        .executableTarget(
+            name: "App", dependencies: [.product(name: "PromptMoGe", package: "PromptMoGe")], path: "Sources",
+            swiftSettings: [.unsafeFlags(["-O"])])  // as in Release, though Xcode's default scheme is Debug
+    ]
 )

@@ -6,16 +6,16 @@ private let folder = URL(fileURLWithPath: ProcessInfo.processInfo.environment["V
 
 private func vector(_ name: String) throws -> [Float] { try readArray(folder.appendingPathComponent("\(name).bin")) }
 
-private func largestDifference(_ ours: [Float]?, _ theirs: [Float]) -> Float {
-    guard let ours, ours.count == theirs.count else { return .infinity }
-    return zip(ours, theirs).map { abs($0 - $1) }.max() ?? .infinity
+private func largestDifference(_ result: [Float]?, _ expected: [Float]) -> Float {
+    guard let result, result.count == expected.count else { return .infinity }
+    return zip(result, expected).map { abs($0 - $1) }.max() ?? .infinity
 }
 
 /// Records what it is asked to do, and fails a stage whose inputs are not there yet.
-private final class Recording: Backend {
+private final class Recording: Backend, @unchecked Sendable {
     let lock = NSLock(), attentionStarted = DispatchSemaphore(value: 0)
     var tensors: [String: [Float]] = [:], buffers: [String: [Float]] = [:], results: [String: [Float]] = [:]
-    var stages: [String] = [], dispatches: [Manifest.Dispatch] = [], failing = ""
+    var stages: [String] = [], programs: [[Manifest.Dispatch]] = [], failing = ""
 
     func photo(rgb: [UInt8], size: Size) -> [UInt8] { rgb }
     func write(photo: [UInt8]) { tensors = ["image": []] }
@@ -23,7 +23,7 @@ private final class Recording: Backend {
     func read(tensor: String) throws -> [Float] { try XCTUnwrap(tensors[tensor]) }
     func write(buffer: String, _ values: [Float]) { buffers[buffer] = values }
     func read(buffer: String, count: Int) throws -> [Float] { try XCTUnwrap(results[buffer] ?? buffers[buffer]) }
-    func run(_ program: [Manifest.Dispatch]) { dispatches += program }
+    func run(_ program: [Manifest.Dispatch]) { programs.append(program) }
 
     func predict(_ stage: Manifest.Stage) throws {
         if stage.name == "attention0" { attentionStarted.signal() }
@@ -40,7 +40,8 @@ private final class Recording: Backend {
     }
 }
 
-final class CoreTests: XCTestCase {
+// Linux's list of tests needs the class to be Sendable in Swift 6's mode.
+final class CoreTests: XCTestCase, @unchecked Sendable {
     private var manifest: Manifest!, readings: Readings!, backend: Recording!, pipeline: Pipeline<Recording>!
 
     override func setUpWithError() throws {
@@ -69,8 +70,8 @@ final class CoreTests: XCTestCase {
     func testTheManifestIsReplayedInOrder() throws {
         let result = try pipeline.infer([], readings, refineSteps: 2), gpu = try XCTUnwrap(manifest.gpu)
         XCTAssertEqual(backend.stages.filter { $0 != "pyramid" }, manifest.stages.filter { !$0.overlapped }.map(\.name))
-        XCTAssertEqual(backend.dispatches, gpu.begin + gpu.refine + gpu.refine + gpu.finish)
-        XCTAssertEqual(Set(backend.dispatches.flatMap(\.buffers) + backend.buffers.keys).subtracting(gpu.buffers.keys), [])
+        XCTAssertEqual(backend.programs, [gpu.begin, gpu.refine, gpu.refine, gpu.finish])
+        XCTAssertEqual(Set(backend.programs.joined().flatMap(\.buffers) + backend.buffers.keys).subtracting(gpu.buffers.keys), [])
         XCTAssertGreaterThan(try XCTUnwrap(result.milliseconds.first { $0.stage == "pyramid" }).time, 20)
     }
 
@@ -113,6 +114,50 @@ final class CoreTests: XCTestCase {
             backend.results["depth"] = try vector("selftest/expected").map { $0 * factor }
             XCTAssertFalse(try pipeline.selfTest().passed)
         }
+    }
+
+    func testTheSelfTestFailsWhereOnlyAProbesPixelsAreWrong() throws {
+        let probes = try XCTUnwrap(manifest.self_test.probes)
+        XCTAssertFalse(probes.isEmpty)
+        for probe in probes {
+            var depth = try vector("selftest/expected")
+            let pixels: [Int32] = try readArray(folder.appendingPathComponent(probe.pixels))
+            for pixel in pixels { depth[Int(pixel)] *= 1 - 1.1 * probe.tolerance }
+            backend.results["depth"] = depth
+            let test = try pipeline.selfTest()
+            XCTAssertEqual(test.medianDifference, 0)
+            XCTAssert(try XCTUnwrap(test.failure).contains("would show"))
+        }
+    }
+
+    func testAnExportIsListedOnceWholeAndCompiledAnewWhenReplaced() throws {
+        let files = FileManager.default, documents = folder.deletingLastPathComponent().appendingPathComponent(UUID().uuidString)
+        let copy = documents.appendingPathComponent("copy"), file = copy.appendingPathComponent("manifest.json")
+        try files.createDirectory(at: documents, withIntermediateDirectories: true)
+        try files.copyItem(at: folder, to: copy)
+        XCTAssertEqual(findExports(in: documents).map(\.lastPathComponent), ["copy"])
+        let before = try compiledFolder(of: copy)
+        XCTAssertEqual(try compiledFolder(of: copy), before)
+        try (Data(contentsOf: file) + Data(" ".utf8)).write(to: file)
+        XCTAssertNotEqual(try compiledFolder(of: copy), before)
+        try files.removeItem(at: copy.appendingPathComponent("decoder.mlpackage"))
+        XCTAssertEqual(findExports(in: documents), [])
+    }
+
+    func testComputeUnitsAndPlacement() {
+        var placement = Placement()
+        for stage in manifest.stages where ["embedding", "stem", "attention0", "mlp0"].contains(stage.name) {
+            XCTAssertEqual(ComputeUnits.cpu.resolved(for: stage), .cpu)
+            placement.count(ComputeUnits.planned.resolved(for: stage) == .gpu ? .gpu : .neuralEngine, in: stage.group)
+        }
+        XCTAssertEqual(placement.description, "ViT: 2 on the Neural Engine, 1 on the GPU\nstem: 1 on the GPU")
+    }
+
+    /// This fails to compile, in Swift 6's mode, unless each type may cross threads.
+    func testWhatAnAppHandsToOtherThreadsIsSendable() {
+        func sendable<T: Sendable>(_: T.Type) {}
+        sendable((Pipeline<Recording>, Manifest, Readings, DepthResult, SelfTestResult, Placement).self)
+        sendable((PointCloud, Intrinsics, Pose, CaptureWriter).self)
     }
 
     func testTheCloudEqualsPythonsAndATapFindsItsPoint() throws {

@@ -54,7 +54,14 @@ struct CloudView: UIViewRepresentable {
                 let point = cloud.convertPosition(view.unprojectPoint(SCNVector3(Float(place.x), Float(place.y), depth)), from: nil)
                 return SIMD3(point.x, point.y, point.z)
             }
-            guard let hit = shot.cloud.pick(origin: ray[0], direction: ray[1] - ray[0]) else { return }
+            let points = shot.cloud
+            Task {  // the search visits millions of points, which would freeze the view
+                let search = Task.detached(priority: .userInitiated) { points.pick(origin: ray[0], direction: ray[1] - ray[0]) }
+                if let hit = await search.value { select(hit) }
+            }
+        }
+
+        private func select(_ hit: Int) {
             ends = ends.count == 1 ? ends + [hit] : [hit]
             cloud.childNodes.forEach { $0.removeFromParentNode() }
             for end in ends {

@@ -1,6 +1,7 @@
 import ARKit
 import PromptMoGe
 import SwiftUI
+import UIKit
 
 @main struct DemoApp: App {
     var body: some SwiftUI.Scene { WindowGroup { StudioView() } }
@@ -25,6 +26,9 @@ struct StudioView: View {
             .disabled(studio.busy)
         }
         .onChange(of: phase, initial: true) { if phase == .active { studio.start() } }
+        .onChange(of: studio.needsScreenAwake) { UIApplication.shared.isIdleTimerDisabled = studio.needsScreenAwake }
+        .onChange(of: studio.computeUnits) { if let model = studio.model { studio.load(model.folder) } }
+        .task { await studio.watchExports() }
     }
 
     @ViewBuilder private var controls: some View {
@@ -35,8 +39,12 @@ struct StudioView: View {
                 Button("Measure") { studio.shoot(with: model) }
                 if model.manifest.gpu != nil { Stepper("Refinement: \(studio.refineSteps)", value: $studio.refineSteps, in: 0...3) }
                 Button("Run the self-test") { studio.selfTest(model) }
+                Button("Show where it runs") { studio.showPlacement(of: model) }
             }
             Section("Models") {
+                Picker("Compute units", selection: $studio.computeUnits) {
+                    ForEach(ComputeUnits.allCases, id: \.self) { Text(verbatim: $0.rawValue) }
+                }
                 ForEach(studio.exports, id: \.self) { export in Button(export.lastPathComponent) { studio.load(export) } }
             }
         }

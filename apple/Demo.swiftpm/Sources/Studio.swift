@@ -3,7 +3,7 @@ import Observation
 import PromptMoGe
 
 /// A result, ready to show.
-struct Shot {
+struct Shot: Sendable {
     let cloud: PointCloud, colours: [SIMD3<Float>], uncertainty: [Float]?
 
     init(_ result: DepthResult, of frame: CameraFrame) {
@@ -20,6 +20,7 @@ struct Shot {
 @MainActor @Observable final class Studio {
     let camera = Camera()
     var refineSteps = 1
+    var computeUnits = ComputeUnits.planned
     var shot: Shot?
     private(set) var status = "Copy an export into this app's folder in Files or Finder, then choose it."
     private(set) var exports: [URL] = []
@@ -27,10 +28,22 @@ struct Shot {
     private(set) var busy = false
     private(set) var recording: Task<Void, Never>?
 
+    /// Neither a recording nor a long load involves a touch, so the screen would lock and end it.
+    var needsScreenAwake: Bool { busy || recording != nil }
+
     func start() {
-        let folders = (try? FileManager.default.contentsOfDirectory(at: .documentsDirectory, includingPropertiesForKeys: nil)) ?? []
-        exports = folders.filter { FileManager.default.fileExists(atPath: $0.appendingPathComponent("manifest.json").path) }
         do { try camera.start() } catch { status = error.localizedDescription }
+    }
+
+    /// Runs until its task is cancelled. A copy from Finder arrives while the app stays in front, with no event.
+    func watchExports() async {
+        // Files hides an app's folder while it is empty.
+        let note = URL.documentsDirectory.appendingPathComponent("Copy exports here.txt")
+        try? Data("Copy the folder that promptmoge convert --format coreml wrote into this one.\n".utf8).write(to: note)
+        repeat {
+            let found = await Task.detached { findExports(in: .documentsDirectory) }.value
+            if found != exports { exports = found }
+        } while (try? await Task.sleep(for: .seconds(2))) != nil
     }
 
     private func perform(_ doing: String, _ work: @escaping @MainActor () async throws -> String) {
@@ -46,15 +59,10 @@ struct Shot {
         return try CaptureWriter(folder: URL.documentsDirectory.appendingPathComponent("captures/\(kind)-\(stamp)"))
     }
 
-    private func times(_ result: DepthResult) -> String {
-        let lines = result.milliseconds + [(stage: "total", time: result.milliseconds.map { $0.time }.reduce(0, +))]
-        return lines.map { "\($0.stage): " + String(format: "%.1f ms", $0.time) }.joined(separator: "\n")
-    }
-
     func load(_ export: URL) {
         perform("Loading. The first time takes minutes.") { [self] in
             model = nil
-            model = try await DepthModel.load(export)
+            model = try await DepthModel.load(export, computeUnits: computeUnits)
             return "Loaded \(export.lastPathComponent)"
         }
     }
@@ -64,7 +72,7 @@ struct Shot {
             let frame = try camera.frame(), steps = refineSteps
             let result = try await camera.paused { try model.infer(frame.photo, frame.readings, refineSteps: steps) }
             shot = await Task.detached { Shot(result, of: frame) }.value
-            return times(result)
+            return result.timings
         }
     }
 
@@ -72,14 +80,19 @@ struct Shot {
         perform("Testing") { [self] in
             let test = try await camera.paused { try model.selfTest() }
             let difference = String(format: "%.3f %%", 100 * test.medianDifference)
-            return "\(test.passed ? "Passed" : "FAILED"): \(difference) from PyTorch\n" + times(test.result)
+            let verdict = test.failure.map { "FAILED: \($0)" } ?? "Passed"
+            return "\(verdict)\n\(difference) from PyTorch\n" + test.result.timings
         }
+    }
+
+    func showPlacement(of model: DepthModel) {
+        perform("Asking Core ML") { try await "Operations\n" + model.backend.placement().description }
     }
 
     func saveFrame() {
         perform("Saving") { [self] in
             let frame = try camera.frame(), writer = try newCapture("frame")
-            try frame.save(with: writer)
+            try await Task.detached { try frame.save(with: writer) }.value
             return "Saved \(writer.folder.lastPathComponent)"
         }
     }

@@ -3,8 +3,8 @@ import ARKit
 import CoreImage
 import PromptMoGeCore
 
-/// One moment of the camera, in the sensor's landscape layout.
-public struct CameraFrame {
+/// One moment of the camera, in the sensor's landscape layout. Nothing in it changes, its image included.
+public struct CameraFrame: @unchecked Sendable {
     public let photo: CIImage, readings: Readings, intrinsics: Intrinsics, timestamp: Double
     /// Nil while ARKit is unsure of it.
     public let pose: Pose?
@@ -33,11 +33,20 @@ public struct CameraFrame {
     }
 }
 
+/// Tells of a session's breaks. ARKit calls it on the main queue, since the session is given no other.
+private final class Observer: NSObject, ARSessionDelegate {
+    var breaks = 0
+
+    func sessionWasInterrupted(_ session: ARSession) { breaks += 1 }
+    func session(_ session: ARSession, didFailWithError error: Error) { breaks += 1 }
+}
+
 @MainActor public final class Camera {
     public let session = ARSession()
     private let configuration = ARWorldTrackingConfiguration()
+    private let observer = Observer()
 
-    public init() {}
+    public init() { session.delegate = observer }
 
     public func start() throws {
         guard ARWorldTrackingConfiguration.supportsFrameSemantics(.sceneDepth) else { throw PromptMoGeError("this device has no LiDAR") }
@@ -51,16 +60,23 @@ public struct CameraFrame {
     }
 
     /// Runs `work` off the main thread. In the report, a running camera made inference almost three times slower.
-    public func paused<T>(_ work: @escaping () throws -> T) async throws -> T {
+    public func paused<T: Sendable>(_ work: @escaping @Sendable () throws -> T) async throws -> T {
         session.pause()
+        observer.breaks += 1
         defer { try? start() }
         return try await Task.detached(priority: .userInitiated) { try work() }.value
     }
 
     /// Saves five posed frames a second until its task is cancelled.
+    ///
+    /// Throws if the session is interrupted, because later poses may then be in another world. What was saved is whole.
     public func record(with writer: CaptureWriter, progress: (Int) -> Void) async throws {
+        let breaksBefore = observer.breaks
         var last = 0.0
         while (try? await Task.sleep(for: .milliseconds(200))) != nil {
+            guard observer.breaks == breaksBefore else {
+                throw PromptMoGeError("the camera was interrupted, so \(writer.folder.lastPathComponent) ends after \(writer.count) frames")
+            }
             guard let frame = try? frame(), frame.pose != nil, frame.timestamp > last else { continue }
             last = frame.timestamp
             try await Task.detached { try frame.save(with: writer) }.value

@@ -1,4 +1,5 @@
-#if os(iOS)
+#if canImport(CoreML)
+import Foundation
 import Metal
 import PromptMoGeCore
 
@@ -12,15 +13,13 @@ final class MetalRunner {
             throw PromptMoGeError("this device has no Metal GPU")
         }
         self.queue = queue
-        let options = MTLCompileOptions()
-        options.mathMode = .safe  // voxel bins and int8 levels must round as PyTorch's do
-        options.mathFloatingPointFunctions = .precise
+        let sources = folder.appendingPathComponent(gpu.kernels)
         for name in Set((gpu.begin + gpu.refine + gpu.finish).map(\.kernel)) {
-            let source = try String(contentsOf: folder.appendingPathComponent("\(gpu.kernels)/\(name).metal"), encoding: .utf8)
-            guard let function = try device.makeLibrary(source: source, options: options).makeFunction(name: name) else {
-                throw PromptMoGeError("\(name).metal lacks its kernel")
+            if device.supportsFamily(.apple7), let faster = gpu.with_matrices?[name] {  // A14, M1 and later
+                kernels[name] = try Self.compile(faster, in: sources, for: device)
+            } else {
+                kernels[name] = try Self.compile(name, in: sources, for: device)
             }
-            kernels[name] = try device.makeComputePipelineState(function: function)
         }
         let weights = try Data(contentsOf: folder.appendingPathComponent(gpu.weights), options: .mappedIfSafe)
         for (name, entry) in gpu.buffers {
@@ -33,6 +32,21 @@ final class MetalRunner {
             }
             buffers[name] = buffer
         }
+    }
+
+    private static func compile(_ name: String, in folder: URL, for device: MTLDevice) throws -> MTLComputePipelineState {
+        let options = MTLCompileOptions()
+        options.mathMode = .safe  // voxel bins and int8 levels must round as PyTorch's do
+        options.mathFloatingPointFunctions = .precise
+        let source = try String(contentsOf: folder.appendingPathComponent("\(name).metal"), encoding: .utf8)
+        guard let function = try device.makeLibrary(source: source, options: options).makeFunction(name: name) else {
+            throw PromptMoGeError("\(name).metal lacks its kernel")
+        }
+        let kernel = try device.makeComputePipelineState(function: function)
+        guard kernel.maxTotalThreadsPerThreadgroup >= Manifest.Dispatch.threadsPerGroup else {
+            throw PromptMoGeError("this GPU cannot run \(name) in groups of \(Manifest.Dispatch.threadsPerGroup) threads")
+        }
+        return kernel
     }
 
     func floats(_ name: String, count: Int) throws -> UnsafeMutableBufferPointer<Float> {

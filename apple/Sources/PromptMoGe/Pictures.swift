@@ -1,4 +1,4 @@
-#if os(iOS)
+#if canImport(CoreML)
 import CoreImage
 import CoreImage.CIFilterBuiltins
 import PromptMoGeCore

@@ -1,4 +1,4 @@
-#if os(iOS)
+#if canImport(CoreML)
 import Accelerate
 import CoreML
 import CoreVideo

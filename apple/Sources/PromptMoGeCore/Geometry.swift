@@ -1,7 +1,7 @@
 import Foundation
 
 /// A pinhole camera, in the pixels of a picture of `size`. Axes are x right, y down, z forward.
-public struct Intrinsics {
+public struct Intrinsics: Sendable {
     public let fx: Float, fy: Float, cx: Float, cy: Float
     public let size: Size
 
@@ -16,7 +16,7 @@ public struct Intrinsics {
 }
 
 /// Camera to world, with OpenCV's camera axes.
-public struct Pose {
+public struct Pose: Sendable {
     public let rows: [[Float]]
 
     /// From the four columns of an ARKit camera's transform, whose y is up and z backward.
@@ -25,19 +25,24 @@ public struct Pose {
     }
 }
 
-/// A depth map's points, without the streaks that hang between near and far surfaces.
-public struct PointCloud {
+/// A depth map's points, without the flying pixels that hang between near and far surfaces.
+public struct PointCloud: Sendable {
     public private(set) var points: [SIMD3<Float>] = []
     /// Where in the map each point came from.
     public private(set) var pixels: [Int] = []
+    /// Between neighbours on one surface, as in Python's `on_surface`: depth over width, and the step in log depth.
+    private static let maxSlope: Float = 8, maxStep: Float = 0.03
+    /// Points that are within this factor of the nearest one count as the same surface.
+    private static let sameSurface: Float = 1.03
 
     public init(depth: [Float], size: Size, intrinsics: Intrinsics) {
         let camera = intrinsics.rescaled(to: size), width = size.width
-        let across = exp(min(8 / camera.fx, 0.03)), down = exp(min(8 / camera.fy, 0.03))
+        let across = exp(min(Self.maxSlope / camera.fx, Self.maxStep))
+        let down = exp(min(Self.maxSlope / camera.fy, Self.maxStep))
         for (pixel, z) in depth.enumerated() where z > 0 && z.isFinite {
             let (row, column) = pixel.quotientAndRemainder(dividingBy: width)
-            func steep(_ inside: Bool, _ step: Int, _ most: Float) -> Bool {
-                inside && depth[pixel + step] > 0 && max(z / depth[pixel + step], depth[pixel + step] / z) > most
+            func steep(_ inside: Bool, _ step: Int, _ limit: Float) -> Bool {
+                inside && depth[pixel + step] > 0 && max(z / depth[pixel + step], depth[pixel + step] / z) > limit
             }
             if steep(column > 0, -1, across) || steep(column + 1 < width, 1, across) { continue }
             if steep(row > 0, -width, down) || steep(row + 1 < size.height, width, down) { continue }
@@ -56,7 +61,7 @@ public struct PointCloud {
             if along > 0, aside < tolerance * along { near.append((index, along, aside)) }
         }
         guard let front = near.map(\.along).min() else { return nil }
-        return near.filter { $0.along < 1.03 * front }.min { $0.aside < $1.aside }?.index
+        return near.filter { $0.along < Self.sameSurface * front }.min { $0.aside < $1.aside }?.index
     }
 }
 

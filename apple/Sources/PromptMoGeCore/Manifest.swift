@@ -7,7 +7,7 @@ public struct PromptMoGeError: LocalizedError {
 }
 
 /// Height and width, as the manifest lists them.
-public struct Size: Decodable, Equatable {
+public struct Size: Decodable, Equatable, Sendable {
     public let height: Int, width: Int
     public var count: Int { height * width }
 
@@ -20,10 +20,10 @@ public struct Size: Decodable, Equatable {
 }
 
 /// What `promptmoge convert --format coreml` wrote, and the order to run it in.
-public struct Manifest: Decodable {
+public struct Manifest: Decodable, Sendable {
     /// One Core ML package. Its features are named after the tensors that they read and write.
-    public struct Stage: Decodable {
-        public enum Processor: String, Decodable { case gpu, neuralEngine = "neural_engine" }
+    public struct Stage: Decodable, Sendable {
+        public enum Processor: String, Decodable, Sendable { case gpu, neuralEngine = "neural_engine" }
         public let name: String, group: String, package: String
         public let processor: Processor
         public let inputs: [String], outputs: [String]
@@ -31,23 +31,33 @@ public struct Manifest: Decodable {
     }
 
     /// A kernel takes `numbers` as its first buffer, then `buffers`.
-    public struct Dispatch: Decodable, Equatable {
+    public struct Dispatch: Decodable, Equatable, Sendable {
         public static let threadsPerGroup = 256
         public let kernel: String
         public let groups: [Int], numbers: [UInt32], buffers: [String]
     }
 
     /// The refiner and the fit. A buffer with an offset is that part of the weights file; the others start as zeros.
-    public struct GPU: Decodable {
-        public struct Buffer: Decodable { public let bytes: Int, offset: Int? }
+    public struct GPU: Decodable, Sendable {
+        public struct Buffer: Decodable, Sendable { public let bytes: Int, offset: Int? }
         public let weights: String, kernels: String
         public let buffers: [String: Buffer]
         public let begin: [Dispatch], refine: [Dispatch], finish: [Dispatch]
+        /// Kernels that do the work of others with SIMD-group matrices, by the name of the one that each replaces.
+        public let with_matrices: [String: String]?
     }
 
-    public struct SelfTest: Decodable {
+    /// The pixels that one likely fault would change most, and the limit of their median relative difference.
+    public struct Probe: Decodable, Sendable {
+        public let fault: String, pixels: String
+        public let tolerance: Float
+    }
+
+    public struct SelfTest: Decodable, Sendable {
         public let image: String, lidar_depth: String, lidar_conf: String, expected: String
         public let tolerance: Float
+        /// Absent from the exports of promptmoge 0.2.0.
+        public let probes: [Probe]?
     }
 
     public static let formatVersion = 1

@@ -2,7 +2,7 @@ import Foundation
 
 /// What runs an export: Core ML's tensors and stages, and the GPU's buffers and kernels.
 /// An overlapped stage's `predict` is called on another thread, beside those of other stages.
-public protocol Backend: AnyObject {
+public protocol Backend: AnyObject, Sendable {
     associatedtype Photo
     func photo(rgb: [UInt8], size: Size) throws -> Photo
     func write(photo: Photo) throws
@@ -14,7 +14,7 @@ public protocol Backend: AnyObject {
     func run(_ dispatches: [Manifest.Dispatch]) throws
 }
 
-public struct DepthResult {
+public struct DepthResult: Sendable {
     public let size: Size
     /// Metres, row by row; 0 where the model sees no surface.
     public let depth: [Float]
@@ -22,6 +22,12 @@ public struct DepthResult {
     public let uncertainty: [Float]?
     /// By group of stages, in order. An overlapped stage counts only for the time spent waiting for it.
     public let milliseconds: [(stage: String, time: Double)]
+
+    /// A line for each of those, and their total.
+    public var timings: String {
+        let total = (stage: "total", time: milliseconds.map(\.time).reduce(0, +))
+        return (milliseconds + [total]).map { "\($0.stage): " + String(format: "%.1f ms", $0.time) }.joined(separator: "\n")
+    }
 }
 
 private struct Stopwatch {
@@ -35,12 +41,12 @@ private struct Stopwatch {
     }
 }
 
-/// A stage that runs on another thread.
-private final class Overlapped {
+/// A stage that runs on another thread. `failure` is read only after `done`.
+private final class Overlapped: @unchecked Sendable {
     let stage: Manifest.Stage, done = DispatchGroup()
     var failure: Error?
 
-    init(_ stage: Manifest.Stage, work: @escaping () throws -> Void) {
+    init(_ stage: Manifest.Stage, work: @escaping @Sendable () throws -> Void) {
         self.stage = stage
         DispatchQueue.global(qos: .userInitiated).async(group: done) {
             do { try work() } catch { self.failure = error }
@@ -48,9 +54,10 @@ private final class Overlapped {
     }
 }
 
-/// Replays a manifest. One frame at a time: calls must not overlap.
-public final class Pipeline<Engine: Backend> {
+/// Replays a manifest. Its tensors hold one frame, so calls from several threads take turns.
+public final class Pipeline<Engine: Backend>: Sendable {
     public let folder: URL, manifest: Manifest, backend: Engine
+    private let turn = NSLock()
 
     public init(folder: URL, manifest: Manifest, backend: Engine) {
         (self.folder, self.manifest, self.backend) = (folder, manifest, backend)
@@ -61,6 +68,8 @@ public final class Pipeline<Engine: Backend> {
         guard readings.size == manifest.sensor, refineSteps >= 0 else {
             throw PromptMoGeError("this export takes a \(manifest.sensor.width)×\(manifest.sensor.height) sensor, and 0 or more steps")
         }
+        turn.lock()
+        defer { turn.unlock() }
         var clock = Stopwatch(), readings = readings, depth: [Float] = []
         try clock.time("inputs") {
             if manifest.gpu != nil { readings = readings.filled() }
@@ -79,7 +88,11 @@ public final class Pipeline<Engine: Backend> {
             try backend.write(buffer: "confidence", readings.confidence.map(Float.init))
             try backend.write(buffer: "counts", [0])
         }
-        try clock.time("refiner") { try backend.run(gpu.begin + repeatElement(gpu.refine, count: refineSteps).joined()) }
+        try clock.time("refiner") {
+            try backend.run(gpu.begin)
+            // Each step is committed alone, so that the screen is drawn between them and none runs long enough to be ended.
+            for _ in 0..<refineSteps { try backend.run(gpu.refine) }
+        }
         try clock.time("fit") {
             try backend.run(gpu.finish)
             depth = try metres()
@@ -119,25 +132,10 @@ public final class Pipeline<Engine: Backend> {
             throw PromptMoGeError("the depth is too scattered for the refiner's buffers; use 0 refinement steps for this frame")
         }
         let fit = try backend.read(buffer: "fit", count: 3)
-        guard fit[2] >= 32, fit[0] > 0 else {
-            throw PromptMoGeError("the fit to metres failed: it had \(fit[2].rounded()) confident readings, and a scale of \(fit[0])")
+        let (scale, usable) = (fit[0], fit[2])
+        guard usable >= Float(minReadings), scale > 0 else {
+            throw PromptMoGeError("the fit to metres failed: it had \(usable.rounded()) confident readings, and a scale of \(scale)")
         }
         return try backend.read(buffer: "depth", count: manifest.output.count)
-    }
-
-    /// Runs the export's reference frame, and compares the result with PyTorch's.
-    public func selfTest() throws -> (passed: Bool, medianDifference: Float, result: DepthResult) {
-        let test = manifest.self_test, file = { (name: String) in self.folder.appendingPathComponent(name) }
-        let readings = try Readings(size: manifest.sensor, depth: readArray(file(test.lidar_depth)), confidence: readArray(file(test.lidar_conf)))
-        let rgb: [UInt8] = try readArray(file(test.image)), expected: [Float] = try readArray(file(test.expected))
-        guard rgb.count == 3 * manifest.photo.count, expected.count == manifest.output.count else {
-            throw PromptMoGeError("the export's self-test files are cut short")
-        }
-        let result = try infer(backend.photo(rgb: rgb, size: manifest.photo), readings)
-        let differences: [Float] = zip(result.depth, expected).filter { $0 != 0 || $1 != 0 }
-            .map { ours, theirs in ours.isFinite ? abs(ours - theirs) / max(ours, theirs) : 1 }.sorted()
-        guard !differences.isEmpty else { return (false, 1, result) }
-        let median = differences[differences.count / 2], most = differences[differences.count * 9 / 10]
-        return (median <= test.tolerance && most <= 10 * test.tolerance, median, result)
     }
 }

@@ -1,7 +1,10 @@
 import Foundation
 
+/// With fewer, there is no fit to metres.
+let minReadings = 32
+
 /// A sensor's map, row by row: metres, with 0 for no reading, and confidence 0, 1 or 2.
-public struct Readings {
+public struct Readings: Sendable {
     public let size: Size
     public private(set) var depth: [Float], confidence: [UInt8]
 
@@ -12,7 +15,9 @@ public struct Readings {
         self.size = size
         self.depth = depth.map { (1e-3...1e3).contains($0) ? $0 : 0 }
         self.confidence = confidence
-        guard self.depth.lazy.filter({ $0 > 0 }).count >= 32 else { throw PromptMoGeError("the sensor has under 32 readings") }
+        guard self.depth.lazy.filter({ $0 > 0 }).count >= minReadings else {
+            throw PromptMoGeError("the sensor has under \(minReadings) readings")
+        }
     }
 
     /// Each gap takes the nearest reading, at confidence 1. Of equally near ones it takes the leftmost, then the top one.
@@ -47,16 +52,16 @@ public struct Readings {
 
     /// The report's four channels: log depth less its median, validity, confidence and uncertainty.
     public func prompt() -> [Float] {
-        let cells = (0..<size.count).filter { depth[$0] > 0 }, sure = cells.filter { confidence[$0] >= 2 }
-        let reference = (sure.isEmpty ? cells : sure).map { depth[$0] }.sorted()
+        let cells = (0..<size.count).filter { depth[$0] > 0 }, confident = cells.filter { confidence[$0] >= 2 }
+        let reference = (confident.isEmpty ? cells : confident).map { depth[$0] }.sorted()
         let median = log(reference[(reference.count - 1) / 2]), count = size.count
         var channels = [Float](repeating: 0, count: 3 * count) + [Float](repeating: 1, count: count)
         for cell in cells {
-            let trust = min(Float(confidence[cell]) / 2, 1), far = min(max((depth[cell] - 3) / 2, 0), 1)
+            let weight = min(Float(confidence[cell]) / 2, 1), far = min(max((depth[cell] - 3) / 2, 0), 1)
             channels[cell] = min(max(log(depth[cell]) - median, -4), 4)
             channels[count + cell] = 1
-            channels[2 * count + cell] = trust
-            channels[3 * count + cell] = 1 - trust * (1 - far)
+            channels[2 * count + cell] = weight
+            channels[3 * count + cell] = 1 - weight * (1 - far)
         }
         return channels
     }

@@ -18,7 +18,9 @@ from promptmoge.types.exceptions import InputError
 
 _FOLDER = "selftest"
 _TAIL_FACTOR = 10  # the 90th percentile may be this many times the limit of the median; Swift has the same
-_PROBE_SHARE, _MIN_PROBE_PIXELS = 0.002, 32
+_PROBE_SHARE, _MIN_PROBE_PIXELS = 0.0005, 32
+_JITTER = 0.001  # of each reading, about float16's step; the photo's bytes move by 1
+_JITTER_WEIGHT = 4  # a pixel that this jitter moves is a poor probe, since a sound device would move it too
 _PROBE_LIMIT = 0.5  # of the change that the fault makes
 # Float16 alone moves a probe by about this much, so a fault that changes less cannot be told, and does no harm.
 _MIN_PROBE_CHANGE = 0.004
@@ -52,6 +54,13 @@ def _faulty_depths(
     yield "the sensor alone", cv2.resize(filled, shape[::-1], interpolation=cv2.INTER_LINEAR)
 
 
+def _jittered(frame: Reference) -> Reference:
+    rng = np.random.default_rng(0)
+    image = (frame.image + rng.integers(-1, 2, frame.image.shape, np.int16)).clip(0, 255).astype(np.uint8)
+    factors = rng.uniform(1 - _JITTER, 1 + _JITTER, frame.lidar_depth.shape).astype(np.float32)
+    return frame._replace(image=image, lidar_depth=frame.lidar_depth * factors)
+
+
 @dataclass(frozen=True)
 class SelfTest:
     frame: Reference
@@ -63,11 +72,12 @@ class SelfTest:
         """`predict` gives PyTorch's [H, W] depth."""
         expected = predict(frame)
         count = max(_MIN_PROBE_PIXELS, round(_PROBE_SHARE * expected.size))
+        instability = _JITTER_WEIGHT * relative_difference(predict(_jittered(frame)), expected)
         probes = []
         for fault, depth in _faulty_depths(predict, frame, expected.shape):
             # Not where a surface comes or goes: a rounding can do that too.
             change = relative_difference(depth, expected) * ((depth > 0) & (expected > 0)).ravel()
-            pixels = np.sort(np.argpartition(change, -count)[-count:]).astype(np.int32)
+            pixels = np.sort(np.argpartition(change - instability, -count)[-count:]).astype(np.int32)
             typical = float(np.median(change[pixels]))
             if typical >= _MIN_PROBE_CHANGE:
                 probes.append(Probe(fault, pixels, _PROBE_LIMIT * typical))
