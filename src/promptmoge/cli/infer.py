@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Literal
 import tyro
 
 from promptmoge.cli.frame import run_frame
-from promptmoge.cli.options import CaptureCommand, warn
+from promptmoge.cli.options import CaptureCommand, listing_first, warn
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
     from promptmoge.models.contract import Options
 
 
+@listing_first("captures", "out", "image", "depth", "conf", "intrinsics", "model", "single_frame", "frames", "save")
 @dataclass(frozen=True, kw_only=True)
 class Infer(CaptureCommand):
     """Sharpen one photo and its LiDAR, or every keyframe of one or more scans."""

@@ -1,9 +1,10 @@
 """What the commands that run a model share."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import tyro
 
@@ -11,6 +12,20 @@ if TYPE_CHECKING:
     from promptmoge.models.contract import DepthModel
     from promptmoge.scan import Scan
     from promptmoge.types.capture import Capture
+
+
+Command = TypeVar("Command", bound=type[Any])
+
+
+def listing_first(*names: str) -> Callable[[Command], Command]:
+    """Orders a command's help. A dataclass would list what it inherits first, and so the rarest options."""
+
+    def reorder(command: Command) -> Command:
+        options = command.__dataclass_fields__
+        command.__dataclass_fields__ = {name: options[name] for name in names} | options
+        return command
+
+    return reorder
 
 
 def warn(message: str) -> None:
@@ -48,22 +63,20 @@ class ModelCommand(DeviceOptions):
 @dataclass(frozen=True, kw_only=True)
 class CaptureCommand(ModelCommand):
     poses: Path | None = None
-    """Poses to use instead of the app's: a cameras.json, or a TUM trajectory."""
+    """Poses to use instead of the app's: a cameras.json, a trajectory, or a folder with a file for each frame."""
     depth_unit: float | None = None
     """Metres per stored value of loose depth files. By default integers are millimetres and floats are metres."""
     calibration: str | None = None
     """The device's table: a JSON file, arkitscenes for the report's, or none. By default the capture's own, if any."""
 
     def open(self, path: Path) -> "Capture":
-        from dataclasses import replace
-
         from promptmoge.io.captures.detect import open_capture
         from promptmoge.io.tables import read_table
 
         capture = open_capture(path, self.poses, self.depth_unit)
         if self.calibration:
             capture = replace(capture, calibration=read_table(self.calibration))
-        notes = capture.notes + ["calibration table applied"] * (capture.calibration is not None)
+        notes = capture.notes if capture.calibration is None else [*capture.notes, "calibration table applied"]
         counts = f"{len(capture)} frames with photo and depth, {len(capture.depth_only)} with depth only"
         print(f"{path}: {capture.app}, {counts}" + "".join(f"; {note}" for note in notes), flush=True)
         return capture

@@ -45,6 +45,6 @@ def upsample(view: DepthMap, model: np.ndarray, whole_model: np.ndarray, photo: 
         return view.depth
     depth = 1 / inverse_depth(view.depth)
     whole, changed = enlarge(depth, 1 / inverse_depth(model), whole_model)
-    outlines = grids.nearest(changed & jumps(depth, JUMP * depth), whole.shape)
+    outlines = grids.nearest(changed & grids.grow(jumps(depth, JUMP * depth), 1), whole.shape)
     _choose_sides(depth, view.image, photo, np.ascontiguousarray(np.argwhere(outlines)), whole)
     return whole * (whole_model > 0)
