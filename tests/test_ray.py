@@ -19,9 +19,15 @@ def files_in(folder):
     return {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
 
 
+def wait_for(driver, folder, pattern, count):
+    while len(list(folder.glob(pattern))) < count:
+        assert driver.poll() is None, driver.stdout.read()
+        time.sleep(0.005)
+
+
 def test_ray_writes_the_local_engines_files_although_a_worker_dies(tmp_path, tour):
-    apps.stray(tmp_path / "one", tour)
-    apps.polycam(tmp_path / "two", tour[:5])
+    apps.stray(tmp_path / "one", tour[:10])
+    apps.polycam(tmp_path / "two", tour[:3])
     (tmp_path / "broken.zip").write_bytes(b"PK")
     options = {
         "cwd": tmp_path,
@@ -34,16 +40,13 @@ def test_ray_writes_the_local_engines_files_although_a_worker_dies(tmp_path, tou
 
     out = tmp_path / "ray"
     with subprocess.Popen([*COMMAND, "--engine", "ray", "--workers", "2", "--out", out], **options) as driver:
-        while len(list(out.glob("one/depth/*"))) < 4:
-            assert driver.poll() is None, driver.stdout.read()
-            time.sleep(0.005)
+        wait_for(driver, out, "one/.unfinished/*/*.view.npz", 3)
         family = psutil.Process(driver.pid).children(recursive=True)
         workers = [process for process in family if "_Worker" in " ".join(process.cmdline())]
         for worker in workers:
             worker.kill()
-        journalled = (out / "one/frames.jsonl").read_text().count("metric_fit")
-        early = {path: path.stat().st_mtime_ns for path in sorted(out.glob("one/depth/*"))[:journalled]}
-        assert workers and 3 <= len(early) < len(tour)
+        early = {path: path.stat().st_mtime_ns for path in out.glob("one/.unfinished/*/*.view.npz")}
+        assert workers and not (out / "one/cameras.json").exists()
         listening = [
             c.laddr.ip
             for p in set(family) - set(workers)
@@ -51,10 +54,11 @@ def test_ray_writes_the_local_engines_files_although_a_worker_dies(tmp_path, tou
             for c in p.net_connections()
             if c.status == "LISTEN"
         ]
+        wait_for(driver, out, "one/.unfinished/*/*.refined-view.npz", 1)
+        assert early == {path: path.stat().st_mtime_ns for path in early}
         said = driver.communicate(timeout=300)[0]
     assert driver.returncode == 1 and "broken.zip" in said and "1 of 3 scans failed" in said, said
     assert listening and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
-    assert early == {path: path.stat().st_mtime_ns for path in early}
     ours, theirs = files_in(out), files_in(tmp_path / "local")
     assert (
         ours.keys() == theirs.keys()
