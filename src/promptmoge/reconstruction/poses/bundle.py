@@ -134,7 +134,7 @@ class Bundle:
 
         elimination = coupling / ((by_depth**2).sum((0, 2)) + weights)[:, None]
         unknowns = np.r_[_pose_unknowns(tracks.host, *tracks.targets), _scale_unknown(tracks.host), _FOCAL]
-        return Factor(unknowns, products - coupling.T @ elimination), elimination
+        return Factor(unknowns, products - coupling.T @ elimination), elimination.astype(np.float32)
 
     def contacts(self, source: int, target: int) -> Contacts:
         scales = np.exp(self.log_depth_scales[[source, target]])

@@ -5,22 +5,29 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from promptmoge.geometry.poses import transform
+from promptmoge.reconstruction.poses.comparison import compare
 from promptmoge.reconstruction.poses.features import MIN_INLIERS, Features, fit_similarity, lift
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, evenly
 
 WRONG_SCALE = 0.03  # less is the sensor's ordinary error, which bundle adjustment evens out
-_PRIOR_WEIGHT = 0.05  # of a pair's, so that a run of up to 100 frames yields to its neighbours
+_PRIOR_WEIGHT = 0.1  # of a pair's, so that a run of up to 30 frames yields to its neighbours
 _LAGS = (-2, -1, 1, 2)
 _LAG_PAIRS = 24
 _MAX_RESIDUAL = 0.03  # of depth
 _CLEARLY_BETTER = 0.7
 
 
-def find_depth_scales(count: int, measured: dict[Pair, Measurement]) -> np.ndarray:
-    """[count] factors that make each frame's depth agree with the others', by an L1 fit. 1 for sound frames."""
-    ratios = {pair: found.depth_ratio for pair, found in measured.items() if found.fit.convinces}
+def find_depth_scales(frames: list[Keyframe], measured: dict[Pair, Measurement]) -> np.ndarray:
+    """[F] factors that make each frame's depth agree with the others', by an L1 fit. 1 for sound frames."""
+    count, ratios = len(frames), {}
+    for (first, second), found in measured.items():
+        if found.fit.convinces and second - first <= 2:
+            # A sensor's bias changes with the range, and such small ratios would add up along a corridor.
+            differs = abs(found.depth_ratio - 1) > WRONG_SCALE
+            differs = differs and compare(frames[first], frames[second], found.motion).contradicts
+            ratios[first, second] = found.depth_ratio if differs else 1.0
     if not ratios:
         return np.ones(count)
     ends = (np.tile([1.0, -1], len(ratios)), np.ravel(list(ratios)), np.arange(0, 2 * len(ratios) + 1, 2))

@@ -1,7 +1,6 @@
 """The motions that a scan's photos show, whatever its poses say."""
 
 from collections.abc import Iterable
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from promptmoge.reconstruction.poses.comparison import Fit, compare
 from promptmoge.reconstruction.poses.features import match, register
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.pairs import Pair
+from promptmoge.reconstruction.workers import in_parallel
 
 
 class Measurement(NamedTuple):
@@ -35,7 +35,7 @@ def measure(first: Keyframe, second: Keyframe) -> Measurement | None:
     return Measurement(*found, compare(first, second, similarity))
 
 
-def measure_pairs(frames: list[Keyframe], pairs: Iterable[Pair], pool: Executor) -> dict[Pair, Measurement]:
+def measure_pairs(frames: list[Keyframe], pairs: Iterable[Pair]) -> dict[Pair, Measurement]:
     pairs = sorted(set(pairs))
-    found = pool.map(lambda pair: measure(frames[pair[0]], frames[pair[1]]), pairs)
+    found = in_parallel(lambda pair: measure(frames[pair[0]], frames[pair[1]]), pairs)
     return {pair: measurement for pair, measurement in zip(pairs, found, strict=True) if measurement}

@@ -1,8 +1,6 @@
 """Pose refinement, coarse then fine: SIFT matches and ICP close the loops, and patch tracks give the precision."""
 
 from collections import defaultdict
-from concurrent.futures import Executor
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence, revisits
 from promptmoge.reconstruction.poses.patches import track
+from promptmoge.reconstruction.workers import in_parallel
 
 # For each iteration, what counts as an outlier: for a track in sigmas, and for ICP as a share of depth.
 _COARSE = ((300, 0.08), (100, 0.06), (30, 0.04), (10, 0.03), (5, 0.02), (3, 0.015))
@@ -137,9 +136,7 @@ def _misread(tracks: list[Tracks], offsets: list[np.ndarray]) -> list[int]:
     return misread
 
 
-def refine(
-    frames: list[Keyframe], poses: np.ndarray, priors: Priors, measured: dict[Pair, Measurement], pool: Executor
-) -> Refinement:
+def refine(frames: list[Keyframe], poses: np.ndarray, priors: Priors, measured: dict[Pair, Measurement]) -> Refinement:
     """`measured` has only pairs whose matches are known to be right."""
     start, bundle = Bundle(frames, poses, priors), Bundle(frames, poses, priors)
     neighbours = in_sequence(len(frames), _ICP_GAPS)
@@ -147,7 +144,8 @@ def refine(
 
     loops = revisits(frames, bundle.poses)
     targets = _track_targets(len(frames), loops)
-    tracks = [own for own in pool.map(partial(_patch_tracks, bundle), targets, targets.values()) if own is not None]
+    found = in_parallel(lambda host: _patch_tracks(bundle, host, targets[host]), targets)
+    tracks = [own for own in found if own is not None]
     bundle.track_weight = _FIRST_TRACK_WEIGHT
     bundle.adjust(tracks, neighbours + loops, _FINE)
     bundle.track_weight = _track_weight(bundle, tracks)

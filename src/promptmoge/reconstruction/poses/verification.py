@@ -13,6 +13,7 @@ from promptmoge.types.exceptions import InputError
 
 _NEIGHBOUR_GAPS = (1, 2, 3)
 _MAX_USUAL_CONFLICT = 0.15  # of the best quarter of pairs, which a passer-by leaves alone
+_SLIVER = 0.2  # in less overlap than this, one pane of glass can make a contradiction
 _MAX_DROPPED = 0.4
 _MAX_FAILED_REVISITS, _MIN_REVISITS = 0.33, 4
 _MIN_FRAMES_TO_EXPECT_OVERLAP = 8
@@ -63,7 +64,9 @@ def find_contradicted(frames: list[Keyframe], poses: np.ndarray, trust_scale: bo
 
     def overlapping(pairs: list[Pair]) -> dict[Pair, Fit]:
         fits = {(i, j): compare(frames[i], frames[j], inverse(poses[j]) @ poses[i]) for i, j in pairs}
-        return {pair: fit for pair, fit in fits.items() if fit.overlaps}
+        return {
+            pair: fit for pair, fit in fits.items() if fit.overlaps and (fit.overlap > _SLIVER or not fit.contradicts)
+        }
 
     near, far = overlapping(in_sequence(len(frames), _NEIGHBOUR_GAPS)), overlapping(revisits(frames, poses))
     if not near:
