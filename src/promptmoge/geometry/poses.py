@@ -1,10 +1,13 @@
-"""Rigid camera-to-world poses."""
+"""Rigid camera-to-world poses. SciPy is imported on demand, since the training feed must run without it."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
+
+if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
 
 # Multiplies a pose on the right, to change its camera axes between OpenGL's (and ARKit's) and OpenCV's.
 FLIP_YZ = np.diag([1.0, -1, -1, 1])
@@ -16,7 +19,7 @@ _KEYFRAME_RADIANS = np.radians(8)
 _KEYFRAME_SECONDS = 0.5
 
 
-def rigid(rotation: Rotation, translation: ArrayLike) -> np.ndarray:
+def rigid(rotation: "Rotation", translation: ArrayLike) -> np.ndarray:
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = rotation.as_matrix(), translation
     return pose
@@ -36,6 +39,8 @@ def inverse(poses: np.ndarray) -> np.ndarray:
 
 def exponential(steps: np.ndarray) -> np.ndarray:
     """[..., 4, 4] poses from [..., 6] rotation vectors and translations."""
+    from scipy.spatial.transform import Rotation
+
     poses = np.zeros((*steps.shape[:-1], 4, 4))
     poses[..., :3, :3] = Rotation.from_rotvec(steps[..., :3]).as_matrix()
     poses[..., :3, 3] = steps[..., 3:]
@@ -45,6 +50,8 @@ def exponential(steps: np.ndarray) -> np.ndarray:
 
 def logarithm(poses: np.ndarray) -> np.ndarray:
     """The inverse of `exponential`."""
+    from scipy.spatial.transform import Rotation
+
     return np.concatenate([Rotation.from_matrix(poses[..., :3, :3]).as_rotvec(), poses[..., :3, 3]], -1)
 
 
@@ -65,6 +72,8 @@ def adjoint(poses: np.ndarray) -> np.ndarray:
 
 def blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     """The pose `share` of the way from one to the other."""
+    from scipy.spatial.transform import Rotation
+
     start, end = Rotation.from_matrix(first[:3, :3]), Rotation.from_matrix(second[:3, :3])
     turn = Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())
     return rigid(start * turn, (1 - share) * first[:3, 3] + share * second[:3, 3])

@@ -89,7 +89,9 @@ def _by_photos(
     misfits = np.array([misfit(convention) for convention in candidates])
     if misfits.min() > min(given / 2, 2 * SAME_PLACE):
         return Convention()
-    return candidates[int(np.argmax(misfits <= 1.25 * misfits.min() + _NOISE / 2))]
+    best = candidates[int(np.argmax(misfits <= 1.25 * misfits.min() + _NOISE / 2))]
+    # Shrinking the poses to nothing also hides a stray one, so a scale must beat standing still.
+    return best if best.scale == 1 or misfit(best) < misfit(replace(best, scale=0.0)) / 2 else Convention()
 
 
 def _by_depth(frames: list[Keyframe], poses: np.ndarray) -> Convention:

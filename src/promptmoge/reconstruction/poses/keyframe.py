@@ -1,4 +1,4 @@
-"""What pose refinement keeps in memory of each frame: about 300 kB."""
+"""What pose refinement keeps in memory of each frame: a few hundred kilobytes."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

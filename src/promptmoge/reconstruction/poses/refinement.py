@@ -18,21 +18,21 @@ _COARSE = ((300, 0.08), (100, 0.06), (30, 0.04), (10, 0.03), (5, 0.02), (3, 0.01
 _FINE = ((10, 0.015), (4, 0.01), (2, 0.01))
 _TRACK_OUTLIER = 2
 _FINAL = ((_TRACK_OUTLIER, 0.01),) * 3
-_MATCHES_PER_PAIR = 40
+_MATCHES_PER_PAIR = 40  # enough to bring patches within reach
 _MATCH_SIGMA = 0.003  # radians
-_MATCH_DEPTH_SIGMA = 0.03
+_MATCH_DEPTH_SIGMA = 0.03  # of depth
 _CORNER_DEPTH_SIGMA = 0.1  # far looser than the sensor, whose errors are smooth and so do not average out
 _FIRST_TRACK_WEIGHT, _CORRELATION = 1 / 3, 5  # chosen on scans from Apple devices and a HoloLens
-_MIN_DEPTH_WEIGHT = 0.05
+_MIN_DEPTH_WEIGHT = 0.05  # a corner beyond the sensor's range still fixes a turn
 _NEAR_GAPS, _WIDE_GAPS = (1, 2), (4, 8)
 _ICP_GAPS = (1, 3)
 _MAX_TARGETS = 10
 _MIN_TRACKS = 8  # between two frames; fewer may be chance
 _MAX_TRACK_ERROR = 20  # sigmas
 _SURFACE_FLOOR, _MAX_SURFACE_ERROR = 0.0002, 0.05  # of depth
-_WRONG_MOTION_SCALE = 0.05
+_WRONG_MOTION_SCALE = 0.05  # more than a device's tracking and its sensor differ
 _TRACK_FLOOR = 50  # sigmas, so that a handful of tracks makes no gain
-_MISREAD_DEPTH, _MISREAD_SHARE = 0.05, 0.12
+_MISREAD_DEPTH, _MISREAD_SHARE = 0.05, 0.12  # off by this share of depth, at this share of the tracks
 
 
 def _match_tracks(frames: list[Keyframe], measured: dict[Pair, Measurement]) -> list[Tracks]:
@@ -163,6 +163,5 @@ def refine(frames: list[Keyframe], poses: np.ndarray, priors: Priors, measured: 
     scales = np.exp(bundle.log_depth_scales).tolist()
     rescaled = [frame.rescaled(focal_scale, scale) for frame, scale in zip(frames, scales, strict=True)]
     motion_scale = float(np.exp(bundle.log_motion_scale))
-    return Refinement(
-        rescaled, bundle.poses, motion_scale, worthwhile, summary, _misread(tracks, [offsets for _, offsets in after])
-    )
+    misread = _misread(tracks, [offsets for _, offsets in after])
+    return Refinement(rescaled, bundle.poses, motion_scale, worthwhile, summary, misread)
