@@ -41,6 +41,11 @@ def _posed_keyframes(capture: Capture, options: ScanOptions, report: ScanReport)
     return select_frames(capture, posed, options)
 
 
+def _is_untouched(depth: np.ndarray, readings: np.ndarray) -> bool:
+    """A model that hands the readings back as they were has found them exact, as a renderer's are."""
+    return depth.shape == readings.shape and bool(((depth == readings) | (readings == 0)).all())
+
+
 def _store(views: ViewStore, frame: Frame, prediction: Prediction, options: ScanOptions) -> bool:
     """False if the sensor supports none of the frame."""
     assert frame.pose is not None and prediction.sensor is not None
@@ -58,8 +63,7 @@ def _store(views: ViewStore, frame: Frame, prediction: Prediction, options: Scan
         if normals is not None:
             normals = cv2.resize(normals, view.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         views.write_full_size(frame.name, whole, normals)
-    # A model that hands the readings back untouched has found them exact, as a renderer's are.
-    exact = np.array_equal(whole.depth, prediction.sensor.depth)
+    exact = _is_untouched(whole.depth, prediction.sensor.depth)
     views.write(frame.name, view, details_of(prediction) | {"exact": exact})
     return True
 
