@@ -42,6 +42,7 @@ python3 "$repository/apple/vectors.py" write "$work/vectors"
 in_toolchain 'swift build --build-tests --scratch-path strict -Xswiftc -swift-version -Xswiftc 6'
 in_toolchain 'VECTORS=$PWD/vectors swift test'
 in_toolchain 'for file in apple/Sources/PromptMoGe/*.swift apple/Demo.swiftpm/*.swift apple/Demo.swiftpm/Sources/*.swift
-  do sed -e "s/^#if os(iOS)/#if true/" -e "s/^#if canImport(CoreML)/#if true/" "$file" | swiftc -parse - || exit; done'
+  do sed -e "s/^#if os(iOS)/#if true/" -e "s/^#if canImport(CoreML)/#if true/" "$file" >parsed.swift
+  swiftc -parse parsed.swift || { echo "in $file"; exit 1; }; done'
 python3 "$repository/apple/vectors.py" verify "$work/vectors"
 echo "The Swift checks passed"

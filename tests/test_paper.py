@@ -11,16 +11,17 @@ import layouts
 import numpy as np
 import pytest
 import torch
+from panels import photographed, sideways
 from scans import run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from promptmoge import InputError, infer, load_model
-from promptmoge.datasets.rendered import rendered_rooms
+from promptmoge.datasets.rendered import UNSEEN, rendered_rooms
 from promptmoge.inference.loading import read_moge
 from promptmoge.models.store import read_model
 from promptmoge.simulation import learned, sensor
 from promptmoge.training.objective import WEIGHTS
-from promptmoge.training.paper import with_prompt_path
+from promptmoge.training.paper import copy_to_tune, with_prompt_path
 from promptmoge.training.recipes import Paper
 
 BRIEF = "--rooms 3 --tokens 12 --validation-frames 2 --no-tensorboard --device cpu --precision float32"
@@ -83,7 +84,7 @@ def test_each_stage_trains_only_its_parts_on_data_in_the_real_layouts(standins, 
 
 
 def test_fine_tuning_an_int8_model_on_a_scan_leaves_its_ranges(standins, tmp_path, walk, capsys):
-    apps.stray(tmp_path / "scan", walk)
+    apps.stray(tmp_path / "scan", photographed(sideways(5))[0])
     start = ["--model", standins / "promptmoge_b.pt", "--base", standins]
     run(
         capsys,
@@ -147,6 +148,41 @@ def test_two_processes_equal_one_and_a_killed_run_resumes_to_the_same_weights(mi
     assert not (killed / "model.safetensors").exists()
     subprocess.run(command(killed), check=True)
     assert (killed / "model.safetensors").read_bytes() == (one / "model.safetensors").read_bytes()
+
+
+def test_error_heads_bound_the_error_and_change_no_depth(miniature, tmp_path, capsys):
+    options = "--steps 150 --batch-size 2 --learning-rate 0.005 --validation-batches 48 --rooms 30 --grid 24 32"
+    run(capsys, "train", "errors", "--start-from", miniature, *options.split(), "--device", "cpu", "--out", tmp_path)
+    before, after = load_model(miniature), load_model(tmp_path)
+    errors, bounds = [], []
+    for entry in rendered_rooms(UNSEEN, 8, 3, (72, 96), (24, 32)).entries:
+        sample = entry.load()
+        plain, out = (infer(model, sample.image, *sample.sensor) for model in (before, after))
+        assert torch.equal(plain["depth"], out["depth"]) and out.keys() - plain.keys() == {"uncertainty"}
+        errors.append(np.abs(sample.truth / out["depth"].numpy() - 1))
+        bounds.append((out["uncertainty"] / out["depth"]).numpy())
+    errors, bounds = np.ravel(errors), np.ravel(bounds)
+    widest = bounds > np.median(bounds)
+    print(np.mean(errors <= bounds), errors[widest].mean() / errors[~widest].mean())
+    assert 0.85 < np.mean(errors <= bounds) < 0.95 and errors[widest].mean() > 1.5 * errors[~widest].mean()
+    assert "uncertainty" not in infer(after, sample.image, None)
+    assert "uncertainty" not in infer(copy_to_tune(read_moge(tmp_path)), sample.image, *sample.sensor)
+
+
+def test_a_published_model_gets_both_error_heads(standins, tmp_path, view, walk, capsys):
+    file, reading = standins / "promptmoge_b.pt", sensor.clean(view.depth, (48, 64))
+    options = "--steps 1 --batch-size 1 --validation-batches 2 --rooms 2 --tokens 12 --device cpu"
+    command = ["train", "errors", "--model", file, "--base", standins, *options.split()]
+    run(capsys, *command, "--out", tmp_path / "out")
+    models = load_model(file, standins), load_model(tmp_path / "out")
+    before, after = (infer(model, view.image, *reading, num_tokens=48) for model in models)
+    assert after.keys() - before.keys() == {"uncertainty", "sensor_err"}
+    assert all(torch.equal(before[key], after[key]) for key in before)
+    assert torch.equal(after["uncertainty"].isfinite(), after["mask"])
+    apps.plain(tmp_path / "scan", walk[:2])
+    (tmp_path / "scan/cameras.json").unlink()
+    with pytest.raises(SystemExit, match="no truth"):
+        run(capsys, *command, "--data", tmp_path / "scan", "--out", tmp_path / "refused")
 
 
 def statistics(pairs):

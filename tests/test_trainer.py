@@ -17,10 +17,11 @@ MINIATURE = ["train", "miniature", *ONE_STEP.split(), "--teacher-steps", 1, "--r
 
 
 def write_scans(folder, walk, count):
-    """Scans of two frames that all have one name, as apps' exports often do."""
+    """Unposed scans of two frames that all have one name, as apps' exports often do."""
     paths = [folder / str(number) / "scan" for number in range(count)]
     for number, path in enumerate(paths):
-        apps.stray(path, [replace(frame, depth=frame.depth + number / 100) for frame in walk[:2]])
+        apps.plain(path, [replace(frame, depth=frame.depth + number / 100) for frame in walk[:2]])
+        (path / "cameras.json").unlink()
     return paths
 
 
@@ -42,7 +43,7 @@ def test_scans_are_split_by_room_in_any_order_and_with_copies(tmp_path, walk):
 def test_a_run_resumes_on_its_own_scan_wherever_that_is_and_on_no_other(tmp_path, walk, capsys):
     first, second = write_scans(tmp_path, walk, 2)
     out = ["--out", tmp_path / "out"]
-    run(capsys, *MINIATURE, "--data", first, *out)
+    assert "only its own readings" in run(capsys, *MINIATURE, "--data", first, *out)
     with pytest.raises(SystemExit, match="other files as --data"):
         run(capsys, *MINIATURE, "--data", second, *out)
     run(capsys, *MINIATURE, "--data", shutil.move(first, tmp_path / "scan"), *out)

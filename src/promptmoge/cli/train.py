@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import tyro
 
-from promptmoge.training.recipes import Compression, Miniature, Paper, Proof, Recipe, Sensor
+from promptmoge.training.recipes import Compression, Miniature, MogeErrors, Paper, Proof, Recipe, Sensor
 from promptmoge.training.small_recipes import Errors, Small
 
 if TYPE_CHECKING:
@@ -43,9 +43,19 @@ class _Run:
 
         distributed = DistributedContext(self.device)
         with locked(self.out) if distributed.is_main_process else nullcontext():
+            if distributed.is_main_process:
+                self._print_notes()
             self.train(distributed)
         if distributed.is_main_process:
             print(f"Wrote the result to {self.out}")
+
+    def _print_notes(self) -> None:
+        """Opening the data here also reconstructs any scan before workers fork, which CUDA would not survive."""
+        from promptmoge.training.mixture import open_all
+
+        for data in open_all(getattr(self, "data", ())):
+            for note in data.notes:
+                print(f"{data.name}: {note}")
 
     def train(self, distributed: "DistributedContext") -> None:
         raise NotImplementedError
@@ -60,14 +70,16 @@ class _Run:
         train(task(recipe, distributed), recipe, self.out)
 
 
-def _recipe(command: "_Run", kind: type[T]) -> T:
-    return kind(**{field.name: getattr(command, field.name) for field in fields(kind)})
+def _recipe(command: "_Run", kind: type[T], **changes: Any) -> T:
+    """From the command's options of the same names. One that the command lacks keeps the recipe's default."""
+    options = {field.name: getattr(command, field.name) for field in fields(kind) if hasattr(command, field.name)}
+    return kind(**options | changes)
 
 
-@_listing_first("out", "start_from", "textures", "steps", "batch_size", "device", "workers")
+@_listing_first("out", "start_from", "data", "textures", "steps", "batch_size", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainSmall(_Run, Small):
-    """Train S on scenes that are rendered on the fly."""
+    """Train S on rendered scenes and your own scans."""
 
     def train(self, distributed: "DistributedContext") -> None:
         from promptmoge.training.small import SmallTask
@@ -75,15 +87,45 @@ class TrainSmall(_Run, Small):
         self.run_task(SmallTask, Small, distributed)
 
 
-@_listing_first("out", "start_from", "textures", "steps", "device", "workers")
+@_listing_first("out", "start_from", "data", "steps", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainErrors(_Run, Errors):
-    """Give a trained S its two error heads, and calibrate them. Its depth does not change."""
+    """Give a trained model its two error heads, and calibrate them. Its depth does not change."""
+
+    start_from: Annotated[Path | None, tyro.conf.arg(aliases=["--model"])] = None
+    """S, L, A, B, a checkpoint, or a model folder. By default S."""
+    learning_rate: float | None = None  # type: ignore[assignment]
+    """Peak rate. By default 0.006 for S, and 0.001 for the others."""
+    base: Path | None = None
+    """For L, A and B: MoGe-3's model.pt; by default from the Hugging Face hub."""
+    tokens: int = MogeErrors.tokens
+    """For L, A and B: the encoder's resolution."""
+    rooms: int = MogeErrors.rooms
+    """For L, A and B: how many rooms to render, if there is no data."""
+    grid: tuple[int, int] | None = None
+    """For L, A and B: the sensor's grid. By default 192×256 at 1,200 tokens, and in proportion."""
 
     def train(self, distributed: "DistributedContext") -> None:
-        from promptmoge.training.uncertainty import ErrorsTask
+        from promptmoge.inference.loading import read_plain
+        from promptmoge.training.error_heads import errors_task
+        from promptmoge.training.trainer import claim, train
 
-        self.run_task(ErrorsTask, Errors, distributed)
+        claim(self.out)
+        name = str(self.start_from or "S")
+        of_small = _recipe(
+            self,
+            Errors,
+            start_from=None if name.upper() == "S" else self.start_from,
+            learning_rate=self.learning_rate or Errors.learning_rate,
+        )
+        of_moge = _recipe(
+            self,
+            MogeErrors,
+            model=name,
+            learning_rate=self.learning_rate or MogeErrors.learning_rate,
+            validation_frames=self.validation_batches,
+        )
+        train(*errors_task(read_plain(name, self.base), of_small, of_moge, distributed), self.out)
 
 
 @_listing_first("out", "data", "form", "steps", "device", "workers")

@@ -6,17 +6,17 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from promptmoge.models.moge.config import ConvStackConfig, MogeConfig
+from promptmoge.models.moge.config import ERROR_HEADS, ConvStackConfig, MogeConfig
 from promptmoge.models.moge.model import MogeModel
 
 
 def with_cheap_pyramid(config: MogeConfig) -> MogeConfig:
-    """Wide where it is coarse and narrow where it is fine, as the neck is. The sensor-error head goes."""
+    """Wide where it is coarse and narrow where it is fine, as the neck is. The error heads go."""
     assert config.prompt is not None
     widths = None
     if config.prompt.pyramid_widths:
         widths = tuple(config.neck.widths[-1] << level for level in reversed(range(len(config.neck.widths))))
-    heads = {name: head for name, head in config.heads.items() if name != "sensor_error"}
+    heads = {name: head for name, head in config.heads.items() if name not in ERROR_HEADS}
     return replace(config, prompt=replace(config.prompt, pyramid_widths=widths), heads=heads)
 
 

@@ -4,11 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from promptmoge import migrations
-from promptmoge.device.reference import Reference
-from promptmoge.device.reference import Size as Size
 from promptmoge.device.self_test import SelfTest
 
 MANIFEST_FILE = "manifest.json"
@@ -27,11 +23,3 @@ def save_manifest(folder: Path, test: SelfTest, tolerance: float, **entries: Any
     )
     (folder / MANIFEST_FILE).write_text(json.dumps(manifest) + "\n")
     return manifest
-
-
-def require_agreement(depth: np.ndarray, expected: np.ndarray, tolerance: float, what: str) -> float:
-    return SelfTest(Reference(depth, depth, depth), expected, []).require(depth, tolerance, what)
-
-
-def write_manifest(folder: Path, frame: Reference, expected: np.ndarray, tolerance: float, **entries: Any) -> Any:
-    return save_manifest(folder, SelfTest(frame, expected, []), tolerance, **entries)

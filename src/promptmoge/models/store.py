@@ -47,7 +47,8 @@ def _build(content: dict[str, Any]) -> Stored:
         return small
     with torch.device("meta"):
         model = MogeModel(MogeConfig.from_json(config)) if kind == "moge" else SensorModel(SensorConfig(**config))
-    model.load_state_dict(tensors, assign=True)
+    # Copied, since the file's offsets are not aligned, and matrix products round differently at each alignment.
+    model.load_state_dict({name: tensor.clone() for name, tensor in tensors.items()}, assign=True)
     return model
 
 

@@ -69,13 +69,14 @@ class Pool:
 
 
 def _held_out_rooms(sets: tuple[DataSet, ...]) -> set[str]:
-    """A tenth of the rooms of each kind of truth, by a hash of their names, so in any order of the sets.
+    """A tenth of the rooms of each kind, by a hash of their names, so in any order of the sets.
 
     A kind's only room, such as one's own scan beside a public data set, is trained on.
     """
     rooms = defaultdict[str, set[str]](set)
     for data in sets:
-        rooms[data.truth].update(entry.room for entry in data.entries)
+        kind = "scans" if data.truth in ("multi-view", "sensor") else data.truth
+        rooms[kind].update(entry.room for entry in data.entries)
     held_out: set[str] = set()
     for names in rooms.values():
         if len(names) > 1:
@@ -100,8 +101,14 @@ def split_by_room(*sets: DataSet) -> tuple[list[Member], list[Member]]:
     return training, validation
 
 
-def open_all(paths: tuple[Path, ...]) -> list[DataSet]:
+@lru_cache(1)
+def _opened(paths: tuple[Path, ...], _process: int) -> list[DataSet]:
     return [data for path in paths for data in open_datasets(path, "training")]
+
+
+def open_all(paths: tuple[Path, ...]) -> list[DataSet]:
+    # Each process opens the files itself: forked ones would share their position in a zip.
+    return _opened(paths, os.getpid())
 
 
 def _real_then_synthetic(frames: list[Member]) -> list[Pool]:
@@ -119,7 +126,6 @@ def _pools(source: Source, _process: int) -> tuple[list[Pool], list[Pool]]:
 
 def pool_for(source: Source, held_out: bool, place: int) -> Pool:
     """The pool that a run's sample number `place` comes from."""
-    # Each process opens the files itself: forked ones would share their position in a zip.
     training, validation = _pools(source, os.getpid())
     pools = validation if held_out else training
     wants_synthetic = place % _SYNTHETIC_EVERY == _SYNTHETIC_EVERY - 1

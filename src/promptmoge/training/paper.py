@@ -39,15 +39,14 @@ from promptmoge.training.trainer import STAGES, claim, train
 from promptmoge.types.exceptions import InputError
 
 Rates = Iterable[tuple[Iterable[nn.Parameter], float]]
-_INITIAL_ERROR_LOGIT = -3  # a new error head starts at about 2 %
+_INITIAL_ERROR_LOGIT = -3  # a new error head starts at a few per cent
 _PICTURED_FRAMES = 4
 
 
-def with_error_head(config: MogeConfig, name: str) -> MogeConfig:
-    """Adds a head of one channel, which at full size has the published sensor-error head's shape."""
+def error_head_widths(config: MogeConfig) -> tuple[int, ...]:
+    """Coarse to fine. At full size, those of the published sensor-error head."""
     finer = tuple(max(8, width // 2) for width in config.heads["mask"].widths[1:])
-    head = sensor_error_head(config.neck, len(config.neck.widths), (2 * finer[0], *finer))
-    return replace(config, heads=config.heads | {name: head})
+    return (2 * finer[0], *finer)
 
 
 def start_error_head(model: MogeModel, name: str) -> None:
@@ -70,8 +69,10 @@ def _prompt_config(config: MogeConfig, recipe: Paper) -> PromptConfig:
 
 def with_prompt_path(base: MogeModel, recipe: Paper) -> MogeModel:
     """A student that computes exactly what `base` does until its gates open. The two share their frozen encoder."""
+    head = sensor_error_head(base.config.neck, len(base.config.neck.widths), error_head_widths(base.config))
     config = replace(
-        with_error_head(base.config, "sensor_error"),
+        base.config,
+        heads=base.config.heads | {"sensor_error": head},
         prompt=_prompt_config(base.config, recipe),
         refiner=replace(base.config.refiner, sees_sensor=True, weight_floor=LOW_CONFIDENCE_WEIGHT),
     )
@@ -87,8 +88,13 @@ def with_prompt_path(base: MogeModel, recipe: Paper) -> MogeModel:
     return student
 
 
-def sharing_encoder(model: MogeModel) -> MogeModel:
-    return deepcopy(model, {id(model.encoder): model.encoder})
+def copy_to_tune(model: MogeModel) -> MogeModel:
+    """Shares the encoder. The model-error head goes, since its bound would no longer hold."""
+    copy = deepcopy(model, {id(model.encoder): model.encoder})
+    if "model_error" in copy.heads:
+        del copy.heads["model_error"], copy.error_calibration
+        copy.config = replace(copy.config, heads={name: copy.config.heads[name] for name in copy.heads})
+    return copy
 
 
 def prompt_rates(model: MogeModel, prompt: float, gates: float | None, decoder: float) -> Rates:
@@ -198,7 +204,7 @@ def train_paper(start: MogeModel, recipe: Paper, distributed: DistributedContext
     """Writes the model to `out` after each stage. `start` is left as it was."""
     claim(out, "prompt")
     teacher = read_moge(recipe.teacher, recipe.base) if recipe.teacher else start
-    model = sharing_encoder(start) if start.config.prompt else with_prompt_path(start, recipe)
+    model = copy_to_tune(start) if start.config.prompt else with_prompt_path(start, recipe)
     gate_rate = recipe.gate_rate if recipe.zero == "gates" else None
     stages = {
         "prompt": (recipe.steps, prompt_rates(model, recipe.prompt_rate, gate_rate, recipe.decoder_rate), 0),

@@ -174,6 +174,16 @@ class Compression(OfMoge):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MogeErrors(OfMoge):
+    """Add the two error heads to one of the report's models, and calibrate them."""
+
+    model: str
+    """What gets them."""
+    learning_rate: float = 1e-3
+    """Peak rate."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Miniature(Paper):
     """The report's recipe from end to end, on rendered rooms and a tiny model, with no download."""
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 Resampler = Literal["conv_transpose", "bilinear"]
 LOW_CONFIDENCE_WEIGHT = 0.15  # low confidence is a heuristic, and such readings are often right
+ERROR_HEADS = ("sensor_error", "model_error")  # they only read the neck, and run only with a prompt
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class PromptConfig:
 class MogeConfig:
     encoder: EncoderConfig
     neck: ConvStackConfig
-    heads: dict[str, ConvStackConfig]  # points, normal, mask and perhaps sensor_error
+    heads: dict[str, ConvStackConfig]  # points, normal, mask and perhaps the ERROR_HEADS
     scale_widths: tuple[int, ...]
     refiner: RefinerConfig
     prompt: PromptConfig | None

@@ -22,7 +22,7 @@ _MAX_TOKENS = 10_000  # the published range ends at 3,600
 _MAX_RESOLUTION_LEVEL = 9
 
 
-def _filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+def filled(depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
     """`nearest_fill` on each frame of two [B, 1, h, w] maps."""
     frames = [nearest_fill(*maps) for maps in zip(depth[:, 0].numpy(), confidence[:, 0].numpy(), strict=True)]
     depths, confidences = zip(*frames, strict=True)
@@ -89,7 +89,7 @@ class MogeModel(MogeNetwork, DepthModel):
     def predict(self, batch: Batch, options: Options, wanted: Collection[str]) -> Outputs:
         depth, confidence = batch.depth, batch.confidence
         if depth is not None and confidence is not None and options.fill:
-            depth, confidence = _filled(depth, confidence)
+            depth, confidence = filled(depth, confidence)
         tensors = self.infer(
             batch.image.to(self.encoder.image_mean.device).float().div_(255),
             depth,
@@ -100,6 +100,12 @@ class MogeModel(MogeNetwork, DepthModel):
             intrinsics=batch.intrinsics,
         )
         return Outputs(tensors, "estimated", fitted=depth is not None)
+
+    def _error_bound(self, log_expected: Tensor, depth: Tensor) -> Tensor:
+        """[B, H, W] metres that the error stays within on 90 % of pixels; at most the depth itself."""
+        slope, offset = self.error_calibration
+        relative = (slope * log_expected + offset).clamp(max=0).exp()
+        return F.interpolate(relative, depth.shape[1:], mode="bilinear")[:, 0] * depth
 
     @torch.no_grad()
     def infer(
@@ -152,6 +158,8 @@ class MogeModel(MogeNetwork, DepthModel):
         out["normal"] = unit_normals(normal, out["mask"] if apply_mask else None)
         if "sensor_error" in maps:
             out["sensor_err"] = relative_sensor_error(maps["sensor_error"][:, 0])
+        if "model_error" in maps and anchor is not None:
+            out["uncertainty"] = self._error_bound(maps["model_error"], out["depth"])
         if return_per_step:
             for name in ("depth", "points"):
                 out[f"{name}_per_step"] = torch.stack([step[name] for step in steps], 1)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from promptmoge.models.attachment.prompt import prompt_channels
-from promptmoge.models.moge.config import MogeConfig
+from promptmoge.models.moge.config import ERROR_HEADS, MogeConfig
 from promptmoge.models.moge.conv_stack import ConvStack
 from promptmoge.models.moge.image_plane import image_plane
 from promptmoge.models.moge.pyramid import PromptPyramid
@@ -45,6 +45,9 @@ def _uv_map(like: Tensor, size: tuple[int, ...], aspect: float) -> Tensor:
 
 class MogeNetwork(nn.Module):
     precision: Precision = "float32"  # of the stem and the encoder
+    error_calibration: (
+        Tensor  # with a `model_error` head: slope and offset from its output to the log of the 90 % bound
+    )
 
     def __init__(self, config: MogeConfig, encoder: Encoder | None = None) -> None:
         """A frozen `encoder` may be shared with another model."""
@@ -60,6 +63,8 @@ class MogeNetwork(nn.Module):
         self.heads = nn.ModuleDict({name: ConvStack(head) for name, head in config.heads.items()})
         self.scale_head = _mlp(config.scale_widths)
         self.refiner = Refiner(config.refiner, config.encoder.out_width)
+        if "model_error" in config.heads:
+            self.register_buffer("error_calibration", torch.tensor([1.0, 0.0]))
 
     def decode(self, image: Tensor, prompt: Tensor | None, num_tokens: int) -> Maps:
         """Everything before the refiner. Its shapes depend only on those of its inputs.
@@ -94,14 +99,15 @@ class MogeNetwork(nn.Module):
         return [(grid[0] << level, grid[1] << level) for level in range(len(self.config.neck.widths))]
 
     def read_out(self, encoded: Tensor, injections: Sequence[Tensor], aspect: float, prompted: bool) -> Maps:
-        """The neck, and then each head's float32 map on the finest level's grid."""
+        """The neck, and then each head's float32 map on the grid of its own finest level."""
         uv = [_uv_map(encoded, size, aspect) for size in self.level_sizes(encoded.shape[2:])]
         coarsest = torch.cat([encoded, uv[0]], 1).contiguous(memory_format=torch.channels_last)
         levels = self.neck([coarsest, *uv[1:]], injections)
-        outputs = {name: head(levels) for name, head in self.heads.items() if name != "sensor_error"}
-        if prompted and "sensor_error" in self.heads:
-            # Detached: when its gradient reached the neck, the report's error in holes doubled.
-            outputs["sensor_error"] = self.heads["sensor_error"]([level.detach() for level in levels])
+        outputs = {name: head(levels) for name, head in self.heads.items() if name not in ERROR_HEADS}
+        if prompted:
+            # Detached: when their gradient reached the neck, the report's error in holes doubled.
+            detached = [level.detach() for level in levels]
+            outputs |= {name: head(detached) for name, head in self.heads.items() if name in ERROR_HEADS}
         return {name: output[-1].float().contiguous() for name, output in outputs.items()}
 
     def refiner_tokens(self, encoded: Tensor, aspect: float) -> Tensor:
@@ -120,7 +126,8 @@ class MogeNetwork(nn.Module):
         """From a [B, 3, H, W] image in 0–1 and [B, 1, h, w] metres and confidence, these on the finest level's grid:
 
         `points` (x/z, y/z, log depth) before refinement, `log_depth` [B, 1 + steps, ·, ·] before and after each
-        step, unnormalised `normal`, the logits `mask` and `sensor_error`, and the [B] `metric_scale`.
+        step, unnormalised `normal`, the logits `mask` and `sensor_error`, the log of the expected
+        relative error `model_error`, and the [B] `metric_scale`.
         """
         readings = None if sensor is None or confidence is None else (sensor, confidence)
         prompt = prompt_channels(*readings) if readings and use_prompt else None
