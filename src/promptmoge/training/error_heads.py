@@ -91,6 +91,8 @@ class MogeErrorsTask(OnExamples):
             out = infer(self.model, sample.image, *reading, num_tokens=self.tokens, calibration_lut=data.calibration)
         except FitError:
             return torch.empty(2, 0)
+        if out.report.matches_photo is False:  # `infer` then widens the bound by itself
+            return torch.empty(2, 0)
         maps = torch.stack([out["depth"], out["uncertainty"]]).cpu()
         depth, bound = F.interpolate(maps[None], sample.truth.shape, mode="nearest-exact")[0].flatten(1)
         truth = torch.from_numpy(sample.truth).flatten()
