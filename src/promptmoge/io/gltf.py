@@ -66,6 +66,7 @@ def _add_cameras(document: dict[str, Any], cameras: tuple[Viewpoint, ...]) -> No
 def glb_bytes(surface: Surface) -> bytes:
     buffer, document = _Buffer(), dict[str, Any]()
     shading: dict[str, Any] = {"metallicFactor": 0, "roughnessFactor": 1}  # for viewers without the extension
+    material = {"name": "photos", "doubleSided": surface.double_sided, "extensions": {_UNLIT: {}}}
     if surface.texture is None:
         source, faces = np.arange(len(surface.vertices)), surface.faces
         attributes = {"COLOR_0": buffer.add_array(_linear(surface.colours), normalized=True)}
@@ -87,7 +88,7 @@ def glb_bytes(surface: Surface) -> bytes:
         "scenes": [{"nodes": [0]}],
         "nodes": [{"name": "scan", "mesh": 0}],
         "meshes": [{"primitives": [{"attributes": attributes, "indices": indices, "material": 0}]}],
-        "materials": [{"name": "photos", "pbrMetallicRoughness": shading, "extensions": {_UNLIT: {}}}],
+        "materials": [material | {"pbrMetallicRoughness": shading}],
         "accessors": buffer.accessors,
         "bufferViews": buffer.views,
         "buffers": [{"byteLength": len(buffer.data)}],

@@ -56,6 +56,7 @@ def _stage(surface: Surface) -> Usd.Stage:
 
     mesh = UsdGeom.Mesh.Define(stage, "/Scan/Mesh")
     mesh.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
+    mesh.CreateDoubleSidedAttr(surface.double_sided)
     mesh.CreatePointsAttr(vectors(surface.vertices))
     mesh.CreateExtentAttr(vectors(np.array([surface.vertices.min(0), surface.vertices.max(0)])))
     mesh.CreateNormalsAttr(vectors(vertex_normals(surface.vertices, surface.faces)))

@@ -50,6 +50,7 @@ def fuse(
         colouring.colours,
         colouring.texture(options.texture_size) if options.texture else None,
         tuple(_viewpoint(name, evidence.thumbnails[name], to_mesh) for name in scan.poses),
+        double_sided=options.object,
         voxel=voxel,
         origin=origin,
         notes=evidence.notes,

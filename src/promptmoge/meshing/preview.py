@@ -38,7 +38,7 @@ def preview(surface: Surface) -> np.ndarray:
     """[H, W, 3] uint8."""
     intrinsics, pose = _camera(surface)
     pixels = project(surface.vertices, intrinsics, pose)
-    ids = rasterise(pixels, surface.faces, _SIZE, two_sided=False)[1]
+    ids = rasterise(pixels, surface.faces, _SIZE, two_sided=surface.double_sided)[1]
     hit = ids >= 0
     coloured, bare = np.full((2, *_SIZE, 3), _BACKGROUND, np.uint8)
     coloured[hit] = surface.colours_at(ids[hit], barycentric_at(pixels, surface.faces, ids))

@@ -24,13 +24,12 @@ _KEY_OFFSET = 1 << (_KEY_BITS - 1)
 _MIN_BAND, _MAX_BAND = 2.5, 12.0  # voxels on either side of a surface
 _BAND_PER_NOISE = 2.5  # standard deviations, so that two frames' copies of one surface merge
 _MAX_FOOTPRINT = 8.0  # voxels; a pixel that is wider than this is too far away to make a surface
-_FREE_SPACE_WEIGHT = 0.12  # a view that misses a thin leg must not outvote one that has it
-_BEHIND_FALLOFF = 2.0
+_FREE_SPACE_WEIGHT = 0.08  # a view that misses a thin leg must not outvote one that has it
+_BEHIND_FADE = 0.5  # the far share of the band behind a surface, over which its weight falls to 0
 _MIN_FACING = 0.2  # cosine; limits how far along its ray a grazing pixel reaches
 _NORMALS_SIDE = 320  # normals at the working size are noisier than the surface
 _BORDER_FADE = 0.1  # of the longer side
-_SMOOTHING = 0.2
-_GROW = False
+_SMOOTHING = 0.2  # each neighbour's share in the blur
 _TILE = 16  # pixels; blocks are culled against the farthest depth in each
 
 
@@ -93,8 +92,6 @@ def _integrate(
     projection: np.ndarray,  # [3, 4] from voxels to homogeneous pixels
     frame: np.ndarray,  # [H, W, 3] depth, weight, and one over the band's length along the ray
     farthest: np.ndarray,  # [H / 16, W / 16] the deepest end of a band in each tile
-    free: float,
-    falloff: float,
 ) -> None:
     half = (BLOCK - 1) / 2
     reach = np.empty(3)
@@ -120,15 +117,15 @@ def _integrate(
                     if signed <= -1:
                         continue
                     # What lies behind a surface is a guess, and thin things end there.
-                    behind = min(1.0, falloff * (1 + signed))
-                    weight = frame[line, column, 1] * (free if signed > 1 else behind * behind)
+                    behind = min(1.0, (1 + signed) / _BEHIND_FADE)
+                    weight = frame[line, column, 1] * (_FREE_SPACE_WEIGHT if signed > 1 else behind * behind)
                     sums[block, i, j, k] += weight * min(signed, 1.0)
                     weights[block, i, j, k] += weight
 
 
 @kernel
-def _blurred(field: np.ndarray, axis: int, before: np.ndarray, after: np.ndarray, share: float) -> np.ndarray:
-    """Adds a `share` of each voxel's two neighbours along an axis, across which lie the blocks `before` and `after`."""
+def _blurred(field: np.ndarray, axis: int, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Mixes each voxel with its two neighbours along an axis, across which lie the blocks `before` and `after`."""
     stride = BLOCK ** (2 - axis)
     wrap, flat = (BLOCK - 1) * stride, field.reshape(len(field), BLOCK**3)
     result = np.empty_like(flat)
@@ -143,7 +140,7 @@ def _blurred(field: np.ndarray, axis: int, before: np.ndarray, after: np.ndarray
                 second = flat[block, voxel + stride]
             else:
                 second = flat[after[block], voxel - wrap] if after[block] >= 0 else own
-            result[block, voxel] = own + share * (first + second - 2 * own)
+            result[block, voxel] = own + _SMOOTHING * (first + second - 2 * own)
     return result.reshape(field.shape)
 
 
@@ -215,21 +212,17 @@ class Volume:
         return Update(projection, frame, farthest)
 
     def apply(self, update: Update) -> None:
-        _integrate(self._sums, self._weights, self._blocks, *update, _FREE_SPACE_WEIGHT, _BEHIND_FALLOFF)
+        _integrate(self._sums, self._weights, self._blocks, *update)
 
     def integrate(self, view: DepthMap, weight: np.ndarray, _image: None = None) -> None:
         self.apply(self.prepare(replace(view, weight=weight)))
 
     def smooth(self) -> None:
-        """A normalised convolution: well-seen voxels overrule their doubtful neighbours, which removes shards."""
-        unknown = self._weights == 0
+        """A normalised convolution: well-seen voxels overrule doubtful neighbours and fill unknown ones, which
+        removes shards, and closes the cracks that flying pixels leave along outlines."""
         for axis, step in enumerate(np.eye(3, dtype=int)):
             before, after = self._find(self._blocks - step), self._find(self._blocks + step)
-            self._sums, self._weights = (
-                _blurred(f, axis, before, after, _SMOOTHING) for f in (self._sums, self._weights)
-            )
-        if not _GROW:
-            self._sums[unknown] = self._weights[unknown] = 0
+            self._sums, self._weights = (_blurred(f, axis, before, after) for f in (self._sums, self._weights))
 
     def _find(self, blocks: np.ndarray) -> np.ndarray:
         """[N] indices of the blocks at these [N, 3] positions, or -1."""

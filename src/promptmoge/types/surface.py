@@ -37,6 +37,7 @@ class Surface:
     colours: np.ndarray  # [V, 3] uint8 sRGB
     texture: Texture | None = None
     cameras: tuple[Viewpoint, ...] = ()
+    double_sided: bool = False  # for an object, whose underside was not seen; one looks into a room through its walls
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.vertices):,} vertices and {len(self.faces):,} triangles>"
@@ -45,7 +46,7 @@ class Surface:
         shift = np.eye(4)
         shift[:3, 3] = offset
         cameras = tuple(camera._replace(pose=shift @ camera.pose) for camera in self.cameras)
-        return Surface(self.vertices + offset, self.faces, self.colours, self.texture, cameras)
+        return Surface(self.vertices + offset, self.faces, self.colours, self.texture, cameras, self.double_sided)
 
     def colours_at(self, faces: np.ndarray, barycentric: np.ndarray) -> np.ndarray:
         """[N, 3] uint8 at [N, 3] barycentric coordinates in these [N] faces."""

@@ -12,6 +12,7 @@ SIDE = 480  # pixels; visibility is judged at about this size
 HIDDEN = 1.025  # a point this many times as far as the mesh's nearest surface is behind it
 _OUTLINE_STEP = 0.05  # of the depth, within three pixels
 _OUTLINE_FADE, _BORDER_FADE = 0.008, 0.04  # shares of the longer side
+_RIM_PIXELS = 3
 _DISAGREEMENT = 1.07  # ratio of the frame's own depth and the mesh's
 _FADED, _OCCLUDED, _MISSED = 0.1, 0.01, 0.15  # weights, never 0: a doubtful photo is better than none
 
@@ -41,4 +42,7 @@ def visibility(view: DepthMap, vertices: np.ndarray, faces: np.ndarray) -> Visib
     weight[cv2.blur(255 * occluded, (3, 3)) > 0] *= _OCCLUDED
     weight[ratio > _DISAGREEMENT] *= _MISSED
     limit = np.where(on_outline, inverse, farthest) / np.float32(HIDDEN)
+    # On an outline such a pixel is surely background, so the rim had better take its neighbours' colour.
+    beyond = cv2.dilate(view.depth, window) * inverse > _DISAGREEMENT
+    limit[beyond & (clearance < _RIM_PIXELS) & (inverse > nearest / _DISAGREEMENT)] = np.inf
     return Visibility(pixels, cv2.merge([limit, cv2.blur(weight, (3, 3))]))
