@@ -134,7 +134,7 @@ def test_simplification_keeps_a_closed_surface_closed(triangles, thickness):
 def test_small_islands_go_and_small_holes_close_unless_one_sees_through_them():
     ball, crumb = trimesh.creation.icosphere(3), trimesh.creation.icosphere(1, 0.05).apply_translation((5, 0, 0))
     both = trimesh.util.concatenate([ball, crumb])
-    np.testing.assert_array_equal(without_islands(both.vertices, both.faces, 0.5), ball.faces)
+    np.testing.assert_array_equal(without_islands(both.vertices, both.faces, np.full(len(both.vertices), 0.5)), ball.faces)
     pierced = ball.faces[np.abs(ball.triangles_center[:, 2]) < 0.98]
     for extent, free_above, closed in ((1, 2, 2), (1, 0, 1), (0.1, 2, 0)):
         vertices, faces, _ = close_holes(ball.vertices, pierced, extent, lambda points, z=free_above: points[:, 2] > z)

@@ -128,6 +128,9 @@ def _main_pieces(vertices: np.ndarray, faces: np.ndarray, site: _Site, clearance
     start, end = low[main].min(0), high[main].max(0)
     slack = 0.15 * (end - start).max()
     within = ((low > start - slack) & (high < end + slack)).all(1) & (high[:, 1] > 3 * clearance)
+    # A loose part is a leg or a slat: it all but touches the rest, or it stands on the floor.
+    gaps = KDTree(vertices[main[piece]]).query(vertices, distance_upper_bound=slack / 2)[0]
+    within &= (np.bincount(piece, np.isfinite(gaps)) > 0) | (low[:, 1] < 2 * clearance)
     return faces[(main | within)[piece[local_faces[:, 0]]]]
 
 

@@ -8,7 +8,7 @@ from promptmoge.geometry.poses import transform
 from promptmoge.geometry.triangles import face_normals
 from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.simplify import simplify
-from promptmoge.meshing.topology import close_holes, compact, without_islands
+from promptmoge.meshing.topology import close_holes, compact, smooth_borders, without_islands
 from promptmoge.meshing.tsdf import Volume
 from promptmoge.reconstruction.workers import in_parallel, progress
 from promptmoge.types.exceptions import InputError
@@ -19,6 +19,8 @@ _VOXEL_PER_NOISE = 0.6  # finer voxels would only trace the noise
 _MIN_VOXEL = 0.002  # metres; no phone resolves less
 _CELLS_AT_LEAST, _CELLS_PER_VIEW, _CELLS_AT_MOST = 1e6, 2e4, 5e6  # allowed on the surface, which bounds time and memory
 _ISLAND_VOXELS = 14  # across; a cup is larger
+_FLOATER_VOXELS = 45  # the same, for a piece that is not well seen
+_WELL_SEEN = 0.6  # importance; one frontal, confident view at the typical distance gives 1
 _HOLE_VOXELS = 30  # across
 _FIRST_REDUCTION = 3  # a third of the surface nets' faces hold all their shape
 
@@ -92,10 +94,10 @@ def fuse_surface(evidence: Evidence, voxel: float, triangles: int, bounds: np.nd
     importance = np.sqrt(weights) + 0.01
     budget = int(np.clip(len(faces) / _FIRST_REDUCTION, min(triangles, 20_000), 1.5 * max(triangles, 100_000)))
     vertices, faces, importance = reduced(Geometry(vertices, faces, importance), budget)
-    faces = without_islands(vertices, faces, _ISLAND_VOXELS * voxel)
+    faces = without_islands(vertices, faces, voxel * np.where(importance > _WELL_SEEN, _ISLAND_VOXELS, _FLOATER_VOXELS))
     _require_faces(faces, evidence, voxel)
     vertices, faces, kept = compact(vertices, faces)
     vertices, faces, nearby = close_holes(
         vertices, faces, min(_HOLE_VOXELS * voxel, scan.typical_depth / 6), volume.is_free
     )
-    return Geometry(vertices, faces, importance[kept][nearby])
+    return Geometry(smooth_borders(vertices, faces, voxel), faces, importance[kept][nearby])

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+_BORDER_ROUNDS = 6
+
 
 def compact(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Without the vertices that no face uses: the vertices, the faces, and the old index of each vertex."""
@@ -73,11 +75,27 @@ def subdivide(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.n
     )
 
 
-def without_islands(vertices: np.ndarray, faces: np.ndarray, min_extent: float) -> np.ndarray:
-    """The faces of the connected pieces whose bounding box has at least this diagonal."""
+def without_islands(vertices: np.ndarray, faces: np.ndarray, min_extent: np.ndarray) -> np.ndarray:
+    """The faces of the connected pieces whose bounding box has a diagonal of at least their vertices' mean
+    `min_extent` [V]."""
     piece = components(*half_edges(faces), len(vertices))
     low, high = bounds_by_group(piece, vertices)
-    return faces[(np.linalg.norm(high - low, axis=1) >= min_extent)[piece[faces[:, 0]]]]
+    large = np.linalg.norm(high - low, axis=1) >= np.bincount(piece, min_extent) / np.bincount(piece)
+    return faces[large[piece[faces[:, 0]]]]
+
+
+def smooth_borders(vertices: np.ndarray, faces: np.ndarray, max_step: float) -> np.ndarray:
+    """The vertices, with the frills of open borders evened out by Laplacian smoothing along them."""
+    on_border = face_neighbours(faces).ravel() < 0
+    starts, ends = (corner[on_border] for corner in half_edges(faces))
+    border, index = np.unique(np.r_[starts, ends], return_inverse=True)
+    links = sparse.csr_array((np.ones(len(index)), (index, np.roll(index, len(starts)))), (len(border),) * 2)
+    points, vertices = vertices[border], vertices.copy()
+    for _ in range(_BORDER_ROUNDS):
+        points = (points + links @ points / links.sum(1)[:, None]) / 2
+    steps = points - vertices[border]
+    vertices[border] += steps * max_step / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), max_step)
+    return vertices
 
 
 def close_holes(

@@ -118,7 +118,7 @@ class Canvas:
     def finish(self, colours: np.ndarray) -> np.ndarray:
         """[H, W, 3] uint8. What no photo showed takes the vertices' [V, 3] `colours`."""
         corners = np.column_stack([self._vertices, np.full(len(colours), _FALLBACK_WEIGHT), colours])
-        no_photo, no_maps = np.empty((0, 0, 3), np.uint8), np.empty((0, 0, 2), np.float32)
+        no_photo, no_maps = np.empty((0, 0, 3), np.uint8), np.empty((0, 0, 3), np.float32)
         _paint(self._sums, self._texels, self._faces, corners, no_photo, no_maps)
         # A chart may be too small to hold any texel's centre.
         columns, lines = self._texels[:, 0].astype(int).T

@@ -47,7 +47,7 @@ def _observe(
             continue
         ray = minus(row(eye, 0), row(vertices, vertex))
         cosine = dot(ray, row(normals, vertex)) / np.sqrt(dot(ray, ray))
-        if cosine < -0.1:
+        if cosine < maps[int(v), int(u), 2]:
             continue
         resolution = focal * inverse_depth * np.sqrt(max(cosine, 0.02))
         quality = resolution * maps[int(v), int(u), 1]
