@@ -52,8 +52,8 @@ def measure_room(seed: int) -> list[float]:
 
     missed = []
     for model in (SmallModel(SmallConfig()), load_model()):  # untrained, S interpolates the sensor
-        mesh = reconstruct(scan_of(frames, poses), model, refine=False).mesh()
-        accuracy, _ = closest(mesh.vertices, (scene.mesh.vertices, scene.mesh.faces))
+        mesh = reconstruct(scan_of(frames, poses), model, refine=False, single_frame=True).mesh(texture=False)
+        accuracy, _ = closest(mesh.sample(200_000)[0], (scene.mesh.vertices, scene.mesh.faces))
         missed.append(1 - f_score(accuracy, closest(seen, (mesh.vertices, mesh.faces))[0], THRESHOLD))
 
     drifted = walks.drift(rng, poses, degrees=3, metres=0.1)

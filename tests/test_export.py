@@ -1,6 +1,7 @@
 """`promptmoge export` and `Scan.export`."""
 
 import json
+from pathlib import Path
 
 import apps
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.spatial import KDTree
 
 from promptmoge import open_capture
 from promptmoge.exports.splats import export
+from promptmoge.exports.trainers import trainer_commands
 from promptmoge.geometry.camera import pinhole
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import transform
@@ -34,7 +36,16 @@ def stool(tmp_path_factory):
 
 def test_nerfstudio_export_is_complete_private_and_in_one_frame(tour, tmp_path, capsys):
     apps.scanner_app(tmp_path / "scan", tour[:3])
-    said = run(capsys, "export", tmp_path / "scan", "--format", "nerfstudio", "--out", out := tmp_path / "out")
+    said = run(
+        capsys,
+        "export",
+        tmp_path / "scan",
+        "--format",
+        "nerfstudio",
+        "--single-frame",
+        "--out",
+        out := tmp_path / "out",
+    )
     assert f"ns-train splatfacto --data {out}" in said
     scene, record = (json.loads((out / name).read_text()) for name in ("transforms.json", "scan.json"))
     camera = pinhole(scene["fl_x"], scene["fl_y"], scene["w"] / 2, scene["h"] / 2)
@@ -56,14 +67,13 @@ def test_nerfstudio_export_is_complete_private_and_in_one_frame(tour, tmp_path, 
         assert not any(secret in path.read_bytes() for secret in (b"secret maker", b"48.858371", bytes(tmp_path)))
 
 
-@pytest.mark.parametrize("reader", ["read_binary", "read_text"])
-def test_colmap_export_has_one_centred_pinhole_that_fits_its_pictures(stool, tmp_path, reader):
+def test_colmap_export_has_one_centred_pinhole_that_fits_its_pictures(stool, tmp_path):
     export(stool, tmp_path, "colmap")
-    model = pycolmap.Reconstruction()
-    getattr(model, reader)(tmp_path / "sparse/0")
-    model.update_point_3d_errors()
-    assert model.num_reg_images() == 8 and model.num_points3D() > 5000 and model.compute_mean_track_length() > 1
-    assert model.compute_mean_reprojection_error() < 0.02
+    for read_model in (pycolmap.Reconstruction.read_text, pycolmap.Reconstruction.read_binary):
+        read_model(model := pycolmap.Reconstruction(), tmp_path / "sparse/0")
+        model.update_point_3d_errors()
+        assert model.num_reg_images() == 8 and model.num_points3D() > 5000 and model.compute_mean_track_length() > 1
+        assert model.compute_mean_reprojection_error() < 0.02
     (camera,) = model.cameras.values()
     assert (camera.principal_point_x, camera.principal_point_y) == (camera.width / 2, camera.height / 2)
     seeds = np.array([point.xyz for point in model.points3D.values()]) @ apps.Z_UP[:3, :3]
@@ -116,3 +126,8 @@ def test_masks_hold_the_object_and_a_second_export_replaces_only_the_first(stool
     (tmp_path / "images/mine.jpg").write_text("someone's photo")
     with pytest.raises(InputError, match=r"mine\.jpg.*--overwrite"):
         export(stool, tmp_path, "colmap")
+
+
+def test_dn_splatter_is_offered_only_where_it_pairs_the_normals_rightly():
+    for names, offered in ((["09", "10"], True), (["9", "10"], False)):
+        assert ("ns-train dn-splatter" in str(trainer_commands(Path("out"), "nerfstudio", names, False))) == offered

@@ -11,6 +11,7 @@ import trimesh
 from scans import ceiling_of, run, surface_of, wall
 from scipy.spatial import KDTree
 
+from promptmoge import open_capture
 from promptmoge.cli.options import ScanCommand
 from promptmoge.io.meshes import read_surface
 
@@ -23,9 +24,8 @@ def test_fuse_measures_the_room_with_y_up(room, tour, tmp_path, capsys, app):
         start = tour[int(np.argmin([abs(frame.pose[1, 2] + 0.5) for frame in tour]))]
         frames = [start, *tour]
         apps.record3d(tmp_path / "scan", frames, world=np.linalg.inv(start.pose @ apps.GL))
-    said = run(
-        capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb", "--voxel", 0.03, "--calibration", "none"
-    )
+    options = "--voxel", 0.03, "--calibration", "none", "--single-frame"
+    said = run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb", *options)
     length, width, ceiling = map(float, re.search(r"Size: (\S+) x (\S+) m.*Ceiling height: (\S+) m", said).groups())
     np.testing.assert_allclose([width, length], np.sort(np.ptp(room.eyes, axis=0)[::2] + 0.8), atol=0.05)
     assert ceiling == pytest.approx(ceiling_of(room), abs=0.015)
@@ -40,16 +40,20 @@ def test_fuse_measures_the_room_with_y_up(room, tour, tmp_path, capsys, app):
 @pytest.mark.parametrize("distance", [2, 12])
 def test_a_wall_fuses_thin_at_any_range(tour, tmp_path, capsys, distance):
     apps.scanner_app(tmp_path / "scan", wall(tour, distance))
-    assert "Ceiling" not in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "wall.PLY")
+    assert "Ceiling" not in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "wall.PLY", "--single-frame")
     mesh = trimesh.load(tmp_path / "wall.PLY", process=False)
     assert np.abs(mesh.vertices[:, 2] / distance - 1).max() < 0.002 and mesh.area > distance**2
     assert np.median(mesh.face_normals[:, 2]) < -0.99
 
 
-def test_depth_only_frames_fill_what_no_photo_saw(tour, tmp_path, capsys):
-    apps.scanner_app(tmp_path / "scan", wall(tour), photos=(0,))
+def test_depth_only_frames_fill_what_no_photo_saw_until_the_tracking_jumps(tour, tmp_path, capsys):
+    frames = wall(tour, count=24)
+    for frame in frames[20:]:
+        frame.pose[2, 3] -= 0.3
+    apps.scanner_app(tmp_path / "scan", frames, photos=(0,))
     assert "depth-only" in run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "wall.ply")
-    assert trimesh.load(tmp_path / "wall.ply").vertices[:, 0].max() > 3
+    vertices = trimesh.load(tmp_path / "wall.ply").vertices
+    assert vertices[:, 0].max() > 3 and np.abs(vertices[:, 2] - 2).max() < 0.01
 
 
 def test_doubtful_depth_is_left_out_and_an_empty_mesh_is_an_error(tour, tmp_path, capsys):
@@ -98,3 +102,16 @@ def test_the_real_chair_is_where_the_apps_own_mesh_has_it(shared, tmp_path, caps
     run(capsys, "fuse", scan, "--out", tmp_path / "chair.glb")
     theirs = read_surface(scan / "export.obj").vertices
     assert np.median(KDTree(read_surface(tmp_path / "chair.glb").sample(10**6)[0]).query(theirs)[0]) < 0.015
+
+
+def test_the_demos_scan_opens_and_replaces_nothing_of_the_users(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("promptmoge.cli.demo.Demo._run_frame", lambda _: None)
+    for name, value in (("FRAMES", 3), ("PHOTO", (96, 128)), ("SENSOR", (48, 64))):
+        monkeypatch.setattr(f"promptmoge.cli.demo_scan.{name}", value)
+    for _ in range(2):
+        assert "promptmoge fuse" in run(capsys, "demo", "--scan", "--out", tmp_path)
+    frames = list(open_capture(tmp_path / "scan"))
+    assert len(frames) == 3 and all(frame.pose is not None and 1 < np.median(frame.depth) < 5 for frame in frames)
+    (tmp_path / "scan/cameras.json").write_text("{}")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        run(capsys, "demo", "--scan", "--out", tmp_path)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from promptmoge.cli.frame import write_frame
-from promptmoge.cli.options import ModelCommand
+from promptmoge.cli.options import ModelCommand, listing_first
 from promptmoge.types.exceptions import InputError
 
 _PHOTO, _SENSOR = (1440, 1920), (192, 256)
 
 
+@listing_first("out", "scan", "seed", "model", "overwrite")
 @dataclass(frozen=True, kw_only=True)
 class Demo(ModelCommand):
     """Render a room, simulate a phone's LiDAR, sharpen it, and print the error before and after."""

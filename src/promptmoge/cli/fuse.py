@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptmoge.cli.options import ScanCommand
+from promptmoge.cli.options import ScanCommand, listing_first
 
 if TYPE_CHECKING:
     from promptmoge.meshing.mesh import Mesh
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _PLY_TRIANGLES = 1_000_000  # a PLY's colours are in its vertices, so it needs more of them
 
 
+@listing_first("capture", "out", "object", "triangles", "cloud", "model", "overwrite")
 @dataclass(frozen=True, kw_only=True)
 class Fuse(ScanCommand):
     """Fuse a scan into a photo-textured mesh in metres, with +Y up."""
@@ -50,16 +51,17 @@ class Fuse(ScanCommand):
                 mesh = scan.mesh(**asdict(options))
             mesh.write(output, self.out.name, cloud=cloud, with_preview=True)
 
-        print(*scan.report.details(), *mesh.notes, self._size(mesh), sep="\n")
+        print(*scan.report.details(), *mesh.notes, self._measurements(mesh), sep="\n")
         what = "a point cloud" if cloud else f"{len(mesh.faces):,} triangles"
         print(f"Wrote {what}, from voxels of {1000 * mesh.voxel:.1f} mm, to {self.out}")
         print(f"Beside it: {self.out.with_suffix(PREVIEW_SUFFIX).name}, and the details in {output.record}")
         print(scan.report.verdict())
 
-    def _size(self, mesh: "Mesh") -> str:
-        from promptmoge.plans.dimensions import measure
+    def _measurements(self, mesh: "Mesh") -> str:
+        from promptmoge.plans.plan import summary
 
         if not self.object:
-            return measure(mesh.to_trimesh()).describe()
+            length, width, height = mesh.size()
+            return f"Size: {length:.2f} x {width:.2f} m, {height:.2f} m high. {summary(mesh)}".strip()
         width, height, depth = mesh.vertices.max(0) - mesh.vertices.min(0)
         return f"Object: width {width:.3f} m, depth {depth:.3f} m, height {height:.3f} m."

@@ -1,6 +1,5 @@
 """The depth that meshes and exports are made from: a reconstruction's views, less what other views contradict."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,15 +8,12 @@ import cv2
 import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.geometry.poses import separation
 from promptmoge.meshing.contradictions import SIDE, find_contradictions
+from promptmoge.meshing.depth_only import gap_fillers, sensor_view
 from promptmoge.reconstruction.result import Reconstruction
 from promptmoge.reconstruction.workers import in_parallel
-from promptmoge.types.calibration import calibrate
 from promptmoge.types.capture import Record
-from promptmoge.types.exceptions import InputError
 
-_DEPTH_ONLY_WEIGHT = 0.01  # such frames have rough poses, so they decide only where no photo saw anything
 _FAR_FROM_ORIGIN = 1000.0  # metres; past this, the float32 of mesh files and trainers steps by over 0.1 mm
 _KEPT_PIXELS = 20_000_000  # 300 MB; each view is used five times, so the first few stay in memory
 _WORTH_SAYING = 0.002  # share of pixels left out
@@ -29,26 +25,6 @@ def _local_origin(poses: Iterable[np.ndarray]) -> np.ndarray:
     return np.round(position, -1) if np.abs(position).max() > _FAR_FROM_ORIGIN else np.zeros(3)
 
 
-def _depth_only_records(scan: Reconstruction) -> list[Record]:
-    """Depth-only frames from places where no keyframe is, each moved as the keyframe before it was."""
-    records = scan.capture.records
-    keyframes = [(n, r.pose, scan.poses[r.name]) for n, r in enumerate(records) if r.name in scan.poses]
-    keyframes = [keyframe for keyframe in keyframes if keyframe[1] is not None]
-    chosen: list[Record] = []
-    for number, record in enumerate(records):
-        if record.photo or record.pose is None or not keyframes:
-            continue
-        before = max(bisect_right(keyframes, number, key=lambda keyframe: keyframe[0]) - 1, 0)
-        around = keyframes[before : before + 2]
-        moved = [refined @ np.linalg.inv(given) @ record.pose for _, given, refined in around]  # type: ignore[arg-type]
-        if separation(moved[0], moved[-1]) >= 1:  # the tracking jumped somewhere between the two
-            continue
-        nearby = [refined for *_, refined in around] + [r.pose for r in chosen[-1:] if r.pose is not None]
-        if all(separation(moved[0], other) >= 1 for other in nearby):
-            chosen.append(replace(record, pose=moved[0]))
-    return chosen
-
-
 class Evidence:
     """Its views are read on demand, and their poses are relative to `origin`."""
 
@@ -57,13 +33,10 @@ class Evidence:
         self.notes: list[str] = []
         self._kept: dict[str, DepthMap] = {}
         self.thumbnails = {name: self._keyframe_view(name).reduced(SIDE) for name in scan.poses}
+        self.focal = float(self._keyframe_view(next(iter(scan.poses))).intrinsics[0, 0])  # in a view's pixels
         self._depth_only: dict[str, Record] = {}
-        for record in _depth_only_records(scan) if depth_only else ():
-            try:
-                self.thumbnails[record.name] = self._sensor_view(record).reduced(SIDE)
-                self._depth_only[record.name] = record
-            except InputError as error:
-                scan.report.dropped[record.name] = str(error)
+        for record, thumbnail in gap_fillers(scan, dict(self.thumbnails)) if depth_only else ():
+            self._depth_only[record.name], self.thumbnails[record.name] = record, thumbnail
 
         masks, relative_noise = find_contradictions(list(self.thumbnails.values()))
         self.noise = relative_noise * scan.typical_depth  # metres, at the typical depth
@@ -88,16 +61,6 @@ class Evidence:
                 self._kept[name] = view
         return view
 
-    def _sensor_view(self, record: Record) -> DepthMap:
-        """Only confident readings well clear of outlines, which the sensor alone makes fat."""
-        capture = self.scan.capture
-        frame = capture.read_depth_only(record)
-        assert frame.pose is not None
-        depth = calibrate(frame.depth, capture.calibration) if capture.calibration else frame.depth
-        view = DepthMap(depth, frame.intrinsics, self.local_pose(frame.pose))
-        sound = cv2.erode((view.on_surface() & (frame.confidence == 2)).astype(np.uint8), np.ones((5, 5), np.uint8))
-        return replace(view, weight=np.float32(_DEPTH_ONLY_WEIGHT) * sound)
-
     def local_pose(self, pose: np.ndarray) -> np.ndarray:
         pose = pose.copy()
         pose[:3, 3] -= self.origin
@@ -108,12 +71,13 @@ class Evidence:
         assert view.weight is not None
         if not self._contradicted[name].any():
             return view
-        kept = cv2.resize(np.uint8(~self._contradicted[name]), view.depth.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        kept = (~self._contradicted[name]).astype(np.uint8)
+        kept = cv2.resize(kept, view.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return replace(view, weight=view.weight * kept)
 
     def view(self, name: str) -> DepthMap:
         if name in self._depth_only:
-            return self.cleared(name, self._sensor_view(self._depth_only[name]))
+            return self.cleared(name, sensor_view(self.scan.capture, self._depth_only[name]))
         return self.cleared(name, self._keyframe_view(name))
 
     def views(self) -> Iterator[DepthMap]:

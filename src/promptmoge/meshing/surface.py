@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import transform
 from promptmoge.geometry.triangles import face_normals
 from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.simplify import simplify
 from promptmoge.meshing.topology import close_holes, compact, smooth_borders, without_islands
-from promptmoge.meshing.tsdf import Volume
+from promptmoge.meshing.tsdf import MAX_FOOTPRINT, Volume
 from promptmoge.reconstruction.workers import in_parallel, progress
 from promptmoge.types.exceptions import InputError
 
 _VOXELS_PER_DEPTH = 240  # about three pixels of a view at the scan's typical distance
 _OBJECT_VOXELS_PER_DEPTH = 360
+_VOXELS_PER_PIXEL = 1.5  # at most, for small photos
 _VOXEL_PER_NOISE = 0.6  # finer voxels would only trace the noise
 _MIN_VOXEL = 0.002  # metres; no phone resolves less
 _CELLS_AT_LEAST, _CELLS_PER_VIEW, _CELLS_AT_MOST = 1e6, 2e4, 5e6  # allowed on the surface, which bounds time and memory
@@ -31,15 +33,9 @@ class Geometry(NamedTuple):
     importance: np.ndarray  # [V] how well each vertex was seen
 
 
-def _seen_area(evidence: Evidence) -> float:
-    """Square metres, roughly, from the number of coarse cells that hold a point."""
-    views = [view for view in evidence.thumbnails.values() if view.depth.any()]
-    if not views:
-        return 0.0
-    spacing = np.quantile(
-        [np.quantile(view.depth[view.depth > 0], 0.95) / view.intrinsics[0, 0] for view in views], 0.9
-    )
-    cell, occupied = 3 * spacing, set()
+def _seen_area(views: list[DepthMap], cell: float) -> float:
+    """Square metres, roughly, from the number of cells of this size that hold a point."""
+    occupied: set[int] = set()
     for view in views:
         points = transform(view.pose, view.points()[view.depth > 0][::2])
         occupied.update(np.unique(np.floor(points / cell).astype(np.int64) @ (1, 2**21, 2**42)).tolist())
@@ -49,10 +45,14 @@ def _seen_area(evidence: Evidence) -> float:
 def choose_voxel(evidence: Evidence, *, whole_scan: bool = True) -> float:
     """The finest voxel, in metres, that the range and the noise justify, and for a `whole_scan` its size allows."""
     resolution = _VOXELS_PER_DEPTH if whole_scan else _OBJECT_VOXELS_PER_DEPTH
+    resolution = min(resolution, _VOXELS_PER_PIXEL * evidence.focal)
     voxel = max(evidence.scan.typical_depth / resolution, _VOXEL_PER_NOISE * evidence.noise, _MIN_VOXEL)
-    if whole_scan:
-        cells = np.clip(_CELLS_PER_VIEW * len(evidence.thumbnails), _CELLS_AT_LEAST, _CELLS_AT_MOST)
-        voxel = max(voxel, np.sqrt(_seen_area(evidence) / cells))
+    views = [view for view in evidence.thumbnails.values() if view.depth.any()]
+    if whole_scan and views:
+        far = np.quantile([np.quantile(view.depth[view.depth > 0], 0.97) for view in views], 0.9)
+        area = _seen_area(views, 3 * far / views[0].intrinsics[0, 0])
+        cells = np.clip(_CELLS_PER_VIEW * len(views), _CELLS_AT_LEAST, _CELLS_AT_MOST)
+        voxel = max(voxel, np.sqrt(area / cells), 2 * far / evidence.focal / MAX_FOOTPRINT)
     return round(float(voxel), 4)
 
 

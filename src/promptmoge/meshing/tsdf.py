@@ -23,7 +23,7 @@ _KEY_BITS = 21  # for each of a block's three coordinates
 _KEY_OFFSET = 1 << (_KEY_BITS - 1)
 _MIN_BAND, _MAX_BAND = 2.5, 12.0  # voxels on either side of a surface
 _BAND_PER_NOISE = 2.5  # standard deviations, so that two frames' copies of one surface merge
-_MAX_FOOTPRINT = 8.0  # voxels; a pixel that is wider than this is too far away to make a surface
+MAX_FOOTPRINT = 8.0  # voxels; a pixel that is wider than this is too far away to make a surface
 _FREE_SPACE_WEIGHT = 0.08  # a view that misses a thin leg must not outvote one that has it
 _BEHIND_FADE = 0.5  # the far share of the band behind a surface, over which its weight falls to 0
 _MIN_FACING = 0.2  # cosine; limits how far along its ray a grazing pixel reaches
@@ -47,7 +47,7 @@ def _touched_blocks(depth: np.ndarray, to_blocks: np.ndarray, pixel_width: float
     for v in range(depth.shape[0]):
         for u in range(depth.shape[1]):
             z = np.float64(depth[v, u])
-            if not 0 < z * pixel_width < _MAX_FOOTPRINT / BLOCK:
+            if not 0 < z * pixel_width < MAX_FOOTPRINT / BLOCK:
                 continue
             x, y, w = apply(to_blocks, ((u + 0.5) * z, (v + 0.5) * z, z))
             reach = 1.5 / BLOCK + z * pixel_width
@@ -202,6 +202,7 @@ class Volume:
         facing = _facing(view)
         distance = np.maximum(view.depth * np.float32(1 / self._typical_depth), np.float32(0.5))
         noise = self._noise * distance * np.sqrt(distance)  # between a LiDAR's linear growth and stereo's square
+        noise = np.maximum(noise, view.depth * np.float32(0.5 / view.intrinsics[0, 0]))  # from the pixels' own width
         band = (_BAND_PER_NOISE * noise).clip(_MIN_BAND * self.voxel, _MAX_BAND * self.voxel) / facing
         weight = view.weight * border_fade(view.depth.shape, _BORDER_FADE) * facing * (view.depth > 0) / distance**2
         frame = cv2.merge([view.depth, weight.astype(np.float32), (1 / band).astype(np.float32)])
@@ -214,15 +215,26 @@ class Volume:
     def apply(self, update: Update) -> None:
         _integrate(self._sums, self._weights, self._blocks, *update)
 
-    def integrate(self, view: DepthMap, weight: np.ndarray, _image: None = None) -> None:
+    def integrate(self, view: DepthMap, weight: np.ndarray) -> None:
         self.apply(self.prepare(replace(view, weight=weight)))
 
     def smooth(self) -> None:
         """A normalised convolution: well-seen voxels overrule doubtful neighbours and fill unknown ones, which
         removes shards, and closes the cracks that flying pixels leave along outlines."""
-        for axis, step in enumerate(np.eye(3, dtype=int)):
-            before, after = self._find(self._blocks - step), self._find(self._blocks + step)
-            self._sums, self._weights = (_blurred(f, axis, before, after) for f in (self._sums, self._weights))
+        steps = np.eye(3, dtype=int)
+        neighbours = [(self._find(self._blocks - step), self._find(self._blocks + step)) for step in steps]
+
+        def blurred(field: np.ndarray) -> np.ndarray:
+            for axis, (before, after) in enumerate(neighbours):
+                field = _blurred(field, axis, before, after)
+            return field
+
+        self._sums = blurred(self._sums)
+        self._weights = blurred(self._weights)
+        # The known space grew by a voxel, in which open borders curl. Taking that back makes it a closing.
+        kept = blurred((self._weights == 0).astype(np.float32)) == 0
+        self._sums *= kept
+        self._weights *= kept
 
     def _find(self, blocks: np.ndarray) -> np.ndarray:
         """[N] indices of the blocks at these [N, 3] positions, or -1."""
@@ -245,12 +257,3 @@ class Volume:
             distance = self._sums / self._weights
         vertices, faces, cells = surface_nets(distance, self._blocks, neighbours)
         return vertices * self.voxel, faces, self._weights.ravel()[cells]
-
-
-def __getattr__(name: str) -> object:
-    """Open3D, until `evaluation` imports it itself."""
-    if name != "o3d":
-        raise AttributeError(name)
-    import open3d
-
-    return open3d

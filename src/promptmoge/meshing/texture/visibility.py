@@ -15,7 +15,7 @@ _OUTLINE_FADE, _BORDER_FADE, _RIM_FADE = 0.008, 0.04, 0.03  # shares of the long
 _DISAGREEMENT = 1.07  # ratio of the frame's own depth and the mesh's
 _FADED, _OCCLUDED, _MISSED = 0.1, 0.01, 0.15  # weights, never 0: a doubtful photo is better than none
 _RIM_PIXELS, _RIM_STEP = 2, 1.2  # a rim has something this many times as far beside it
-_RIM_COSINE = 0.6
+_RIM_COSINE = 0.55  # the least on the outline itself
 _MIN_COSINE = -0.1  # smoothed normals may point slightly away from a photo that does see the vertex
 _WINDOW = np.ones((3, 3), np.uint8)
 
