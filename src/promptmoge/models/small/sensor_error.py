@@ -25,7 +25,8 @@ _LOW_CONFIDENCE = 0.07  # at confidence 0, and half of it at 1
 def _range_terms(depth: Tensor) -> list[Tensor]:
     fading = (_FADING * depth - _FADING * _STRONG_RANGE).relu()
     levelling = (depth / _LEVELLING - _KNEE / _LEVELLING).clamp(0.0, _MAX_LEVELLING)
-    return [_RANGING_ERROR / depth, fading, levelling * levelling]
+    ranging = depth.new_tensor([_RANGING_ERROR]) / depth  # a number over a tensor would export as Core ML's `inverse`
+    return [ranging, fading, levelling * levelling]
 
 
 def shared_bound(depth: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ def sensor_bound(log_depth: Tensor, scale: Tensor, low_confidence: Tensor) -> Te
     """
     relative = log_depth.exp()
     depth = relative * scale
-    relief = (local_mean(1 / relative) * relative - 1).abs()  # zero on a plane, which is linear in inverse depth
+    relief = (local_mean(torch.exp(-log_depth)) * relative - 1).abs()  # zero on a plane, which is linear in inverse depth
     bias = (1 - relative) * _RANGE_BIAS / depth
     if sorted(depth.shape[2:]) != _ARKIT_GRID:  # on that grid it is ARKit's, though the app may save no confidence
         depth = torch.where(low_confidence > 0, depth, depth.clamp(max=_CONFIDENT_RANGE))
