@@ -47,7 +47,9 @@ def sensor_bound(log_depth: Tensor, scale: Tensor, low_confidence: Tensor) -> Te
     """
     relative = log_depth.exp()
     depth = relative * scale
-    relief = (local_mean(torch.exp(-log_depth)) * relative - 1).abs()  # zero on a plane, which is linear in inverse depth
+    relief = (
+        local_mean(torch.exp(-log_depth)) * relative - 1
+    ).abs()  # zero on a plane, which is linear in inverse depth
     bias = (1 - relative) * _RANGE_BIAS / depth
     if sorted(depth.shape[2:]) != _ARKIT_GRID:  # on that grid it is ARKit's, though the app may save no confidence
         depth = torch.where(low_confidence > 0, depth, depth.clamp(max=_CONFIDENT_RANGE))
