@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import tyro
 
+from promptmoge.cli.options import listing_first
 from promptmoge.training.recipes import Compression, Miniature, MogeErrors, Paper, Proof, Recipe, Sensor
 from promptmoge.training.small_recipes import Errors, Small
 
@@ -16,18 +17,6 @@ if TYPE_CHECKING:
     from promptmoge.training.task import Task
 
 T = TypeVar("T", bound=Recipe)
-Command = TypeVar("Command", bound=type["_Run"])
-
-
-def _listing_first(*names: str) -> Callable[[Command], Command]:
-    """Orders a command's help. A dataclass would list what it inherits first, and so the rarest options."""
-
-    def reorder(command: Command) -> Command:
-        options = command.__dataclass_fields__
-        command.__dataclass_fields__ = {name: options[name] for name in names} | options
-        return command
-
-    return reorder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +65,7 @@ def _recipe(command: "_Run", kind: type[T], **changes: Any) -> T:
     return kind(**options | changes)
 
 
-@_listing_first("out", "start_from", "data", "textures", "steps", "batch_size", "device", "workers")
+@listing_first("out", "start_from", "data", "textures", "steps", "batch_size", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainSmall(_Run, Small):
     """Train S on rendered scenes and your own scans."""
@@ -87,7 +76,7 @@ class TrainSmall(_Run, Small):
         self.run_task(SmallTask, Small, distributed)
 
 
-@_listing_first("out", "start_from", "data", "steps", "device", "workers")
+@listing_first("out", "start_from", "data", "steps", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainErrors(_Run, Errors):
     """Give a trained model its two error heads, and calibrate them. Its depth does not change."""
@@ -128,7 +117,7 @@ class TrainErrors(_Run, Errors):
         train(*errors_task(read_plain(name, self.base), of_small, of_moge, distributed), self.out)
 
 
-@_listing_first("out", "data", "form", "steps", "device", "workers")
+@listing_first("out", "data", "form", "steps", "device", "workers")
 @dataclass(frozen=True, kw_only=True)
 class TrainSensor(_Run, Sensor):
     """Learn to simulate a sensor, from pairs of its readings and the truth."""
@@ -139,7 +128,7 @@ class TrainSensor(_Run, Sensor):
         self.run_task(SensorTask, Sensor, distributed)
 
 
-@_listing_first("out", "model", "data", "steps", "refiner_steps", "batch_size", "device", "workers", "base")
+@listing_first("out", "model", "data", "steps", "refiner_steps", "batch_size", "device", "workers", "base")
 @dataclass(frozen=True, kw_only=True)
 class TrainPaper(_Run, Paper):
     """Make the report's model L from MoGe-3, or fine-tune L, A or B."""
@@ -151,7 +140,7 @@ class TrainPaper(_Run, Paper):
         train_paper(read_moge(self.model, self.base), _recipe(self, Paper), distributed, self.out)
 
 
-@_listing_first("out", "teacher_steps", "steps", "refiner_steps", "device")
+@listing_first("out", "teacher_steps", "steps", "refiner_steps", "device")
 @dataclass(frozen=True, kw_only=True)
 class TrainMiniature(_Run, Miniature):
     """The report's recipe on a tiny model and rendered rooms, in a minute, with no download."""
@@ -164,7 +153,7 @@ class TrainMiniature(_Run, Miniature):
         train_miniature(_recipe(self, Miniature), distributed, self.out)
 
 
-@_listing_first(
+@listing_first(
     "out", "teacher_steps", "steps", "refiner_steps", "ablation_steps", "compression_steps", "device", "workers"
 )
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +168,7 @@ class TrainProof(_Run, Proof):
         print(run_proof(_recipe(self, Proof), distributed, self.out))
 
 
-@_listing_first("model", "to", "out", "data", "steps", "device", "workers", "base")
+@listing_first("model", "to", "out", "data", "steps", "device", "workers", "base")
 @dataclass(frozen=True, kw_only=True)
 class Compress(_Run, Compression):
     """Compress a prompted model into the report's A or B."""

@@ -69,7 +69,7 @@ def crop(rng: Generator, sample: Sample, size: Grid, grid: Grid, truth_size: Gri
 
 def colour_jitter(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Bytes to float32 in 0–1."""
-    x = image.astype(np.float32) / 255
+    x: np.ndarray = image.astype(np.float32) / 255
     x = (x - 0.5) * rng.uniform(*_CONTRAST) + 0.5 + rng.uniform(*_BRIGHTNESS)
     saturation = rng.uniform(*_SATURATION)
     x = cv2.transform(x, saturation * np.eye(3) + (1 - saturation) / 3)
