@@ -13,6 +13,7 @@ with needs_extra("room"):
 
 WALL_THICKNESS = 0.12  # metres as drawn; a scan sees only a wall's face
 _TOUCHING = 1e-3  # metres
+_SAME_LENGTH = 0.005  # metres
 THICKEST_WALL = 0.5  # metres between two faces of one wall
 
 
@@ -58,16 +59,33 @@ def _once_each(doorways: list[Segment]) -> list[Segment]:
     ]
 
 
+def _repeats(segment: Segment, other: Segment) -> bool:
+    """Whether the other spans the same stretch, as the opposite wall of a rectangle does."""
+    apart = np.array([other.end - segment.start, other.start - segment.end]) @ segment.direction
+    return bool(np.abs(apart).max() < _SAME_LENGTH and abs(other.length - segment.length) < _SAME_LENGTH)
+
+
 def dimensions(plan: FloorPlan, units: Units, text_height: float) -> list[Dimension]:
-    """Of each wall and doorway that is long enough for its figure: outside the room, unless another room is there."""
+    """Of each wall and doorway that is long enough for its figure.
+
+    They go outside the room. Where another room is there, they go inside, unless the opposite wall gives the figure.
+    """
     floor, placed = floor_of(plan), []
     outside = WALL_THICKNESS + 2.2 * text_height
-    for segment in plan.walls + _once_each(plan.segments("doorways")):
-        if segment.length < 2.5 * text_height:
-            continue
+    doorways = _once_each(plan.segments("doorways"))
+
+    def has_space(segment: Segment) -> bool:
         probes = np.linspace(segment.start, segment.end, 7)[1:-1] - outside * segment.inward
-        is_taken = shapely.contains_xy(floor, *probes.T).any()
-        placed.append(Dimension(segment, 2 * text_height if is_taken else -outside, length_text(segment.length, units)))
+        return not shapely.contains_xy(floor, *probes.T).any()
+
+    for room in plan.rooms:
+        segments = room.walls + [doorway for doorway in room.doorways if doorway in doorways]
+        segments = [segment for segment in segments if segment.length > 2.5 * text_height]
+        outer = list(filter(has_space, segments))
+        for segment in segments:
+            if segment in outer or not any(_repeats(segment, other) for other in outer):
+                offset = -outside if segment in outer else 2 * text_height
+                placed.append(Dimension(segment, offset, length_text(segment.length, units)))
     return placed
 
 

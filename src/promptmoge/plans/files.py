@@ -9,28 +9,33 @@ from typing import Any, get_args
 import numpy as np
 
 from promptmoge import migrations
+from promptmoge.io import fields
 from promptmoge.io.outputs import Output, claim
-from promptmoge.plans.types import FloorPlan, Kind, Segment
+from promptmoge.io.reading import reading_json
+from promptmoge.plans.types import FloorPlan, Kind, Room, Segment
 from promptmoge.plans.units import Units, area_text, length_text
 from promptmoge.types.exceptions import InputError
 from promptmoge.types.source import Source
 
-_SUFFIXES = (".svg", ".dxf", ".json")
+PLAN_SUFFIXES = (".svg", ".dxf", ".json")
 _RECORD_SUFFIX = ".plan.json"
 _DIGITS = 4
 
 
 def check_name(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
+    if path.suffix.lower() not in PLAN_SUFFIXES or path.is_dir():
         raise InputError(f"{path}: the plan must be a file ending in .svg, .dxf or .json")
+
+
+def _record_of(path: Path) -> Path:
+    return path if path.suffix.lower() == ".json" else path.with_suffix(_RECORD_SUFFIX)
 
 
 def claim_plan(
     path: Path, source: str, overwrite: bool, inputs: Collection[Source] = ()
 ) -> AbstractContextManager[Output]:
     check_name(path)
-    record = path if path.suffix.lower() == ".json" else path.with_suffix(_RECORD_SUFFIX)
-    return claim(record, [path.name], source=source, overwrite=overwrite, inputs=inputs)
+    return claim(_record_of(path), [path.name], source=source, overwrite=overwrite, inputs=inputs)
 
 
 def _rounded(value: np.ndarray | float | None) -> Any:
@@ -79,3 +84,21 @@ def write_plan(output: Output, name: str, plan: FloorPlan, units: Units) -> None
 
             write_dxf(path, plan, units)
         (scratch / output.record).write_text(json.dumps(plan_record(plan, units)), "utf-8")
+
+
+def read_plan(path: Path) -> FloorPlan:
+    """From its JSON, or from the one beside its drawing."""
+    with reading_json(_record_of(path), "plan") as stored:
+        record, rooms = migrations.PLAN.upgrade(stored), []
+        for entry in fields.sections(record, "rooms"):
+            rings = [fields.numbers({"outline": ring}, "outline") for ring in (entry["outline"], *entry["pillars"])]
+            ceiling = fields.optional_number(entry, "ceiling_height")
+            rooms.append(Room([ring.reshape(-1, 2) for ring in rings], fields.number(entry, "area"), ceiling))
+        by_number = dict(enumerate(rooms))
+        for kind in get_args(Kind):
+            for entry in fields.sections(record, kind):
+                segment = Segment(fields.numbers(entry, "start", 2), fields.numbers(entry, "end", 2))
+                getattr(by_number[int(fields.number(entry, "room"))], kind).append(segment)
+        if not any(room.walls for room in rooms):
+            raise InputError("has no walls")
+        return FloorPlan(rooms, fields.numbers(record, "plan_to_world", 4, 4), record["notes"])

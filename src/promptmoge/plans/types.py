@@ -14,6 +14,7 @@ from promptmoge.types.exceptions import InputError
 
 Kind = Literal["walls", "doorways", "glazing", "unseen"]
 _FACING = -np.cos(np.radians(3))
+_SAME_WIDTH = 0.1  # metres
 _NARROWEST = 0.5  # metres; walls that face each other more closely are a niche
 
 
@@ -53,17 +54,20 @@ class Room:
 
     @property
     def width(self) -> float | None:
-        """The distance between the two parallel walls that face each other over the greatest length."""
-        longest, width = 0.0, None
-        for first, second in combinations(self.walls, 2):
+        """The distance at which parallel walls face each other over the greatest length, if any do."""
+        pairs = []
+        for first, second in combinations(self.walls + self.doorways, 2):
             if first.direction @ second.direction < _FACING:
                 ends = np.stack([second.end, second.start]) - first.start
                 along, across = ends @ first.direction, ends @ first.inward
                 shared = along.clip(0, first.length)
-                distance = float(np.interp(shared.mean(), along, across))
-                if np.ptp(shared) > longest and distance > _NARROWEST:
-                    longest, width = np.ptp(shared), distance
-        return width
+                if np.ptp(shared) > 0 and across.min() > _NARROWEST:
+                    pairs.append((np.interp(shared.mean(), along, across), np.ptp(shared)))
+        if not pairs:
+            return None
+        distances, lengths = np.transpose(pairs)
+        weights = (np.abs(distances[:, None] - distances) < _SAME_WIDTH) * lengths  # [P, P]
+        return float(np.average(distances, weights=weights[weights.sum(1).argmax()]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

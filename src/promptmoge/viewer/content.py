@@ -1,117 +1,73 @@
-"""What the viewer can show: frames, each with the sensor's points and the model's, or a mesh."""
+"""What the viewer has opened: frames to step through, a whole to look round, and its plan."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from promptmoge.geometry.camera import rescale, subsample
+from promptmoge.geometry.camera import rescale
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.geometry.poses import transform
-from promptmoge.inference.frames import infer_frame
-from promptmoge.io.meshes import read_mesh
-from promptmoge.io.preview import colourise
-from promptmoge.io.results import camera_of, read_result
-from promptmoge.models.contract import DepthModel
-from promptmoge.types.capture import Capture
+from promptmoge.geometry.orientation import Orientation
+from promptmoge.plans.types import FloorPlan
+from promptmoge.types.exceptions import InputError
 from promptmoge.types.frame import Frame
-from promptmoge.types.prediction import MAPS
+from promptmoge.viewer import layers
+from promptmoge.viewer.layers import Layer, Shown
 
-_SHOWN_SIDE = 960
-_DOUBT_COLOURS = np.array([(220, 50, 47), (240, 190, 40), (60, 170, 110)], np.uint8)  # unsure, doubtful, sure
-_DOUBT_LIMITS = (0.05, 0.015)  # of the depth
-
-
-@dataclass(frozen=True)
-class Layer:
-    points: np.ndarray  # [N, 3]
-    colours: dict[str, np.ndarray]  # [N, 3] uint8, by what they show
-    spacing: float  # between neighbouring points, in metres
-    faces: np.ndarray = field(default_factory=lambda: np.empty((0, 3), int))
-    uncertainty: np.ndarray | None = None  # [N] metres along the optical axis
-
-
-@dataclass(frozen=True)
-class Shown:
-    name: str
-    layers: dict[str, Layer]
-    eye: np.ndarray
-    target: np.ndarray
-    up: np.ndarray
-    measured: bool = True
+_SHOWN_SIDE = 960  # points across a frame
 
 
 @dataclass(frozen=True)
 class Content:
-    count: int
-    load: Callable[[int], Shown]
+    """Its functions may be slow, and may raise `InputError`."""
+
+    title: str
+    frames: Sequence[str] = ()
+    frame: Callable[[int], Shown] | None = None
+    whole: Shown | None = None
+    plan: Callable[[], FloorPlan] | None = None  # in the whole's world
+    status: str = ""
+    opens_on_plan: bool = False
 
 
-def _layer(
-    depth_map: DepthMap, frame: Frame, limits: np.ndarray, keep_streaks: bool, uncertainty: np.ndarray | None = None
-) -> Layer:
-    size, keep = depth_map.depth.shape[::-1], depth_map.depth > 0 if keep_streaks else depth_map.on_surface()
-    pictures = {
-        "Photo": cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA),
-        "Depth": colourise(depth_map.depth, limits),
-    }
-    if uncertainty is not None:
-        pictures["Uncertainty"] = _DOUBT_COLOURS[
-            np.digitize(uncertainty / np.maximum(depth_map.depth, 1e-6), _DOUBT_LIMITS)
-        ]
-    elif frame.depth is not None:
-        levels = (2 if frame.confidence is None else frame.confidence) * (frame.depth > 0)
-        enlarged = cv2.resize(levels.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        pictures["Uncertainty"] = _DOUBT_COLOURS[enlarged.astype(int)]
-    spacing = float(np.sqrt(limits.prod()) / depth_map.intrinsics[0, 0])
-    points, colours = transform(depth_map.pose, depth_map.points()[keep]), {n: p[keep] for n, p in pictures.items()}
-    return Layer(points, colours, spacing, uncertainty=None if uncertainty is None else uncertainty[keep])
+def _upright_pose(orientation: Orientation) -> np.ndarray:
+    """[4, 4] of a camera at the origin that looks along -Z, rolled so that the picture's sky is +Y."""
+    up = np.eye(3)[0 if orientation.transpose else 1] * (1 if orientation.flip_rows else -1)
+    back = np.array([0, 0, -1.0])
+    pose = np.eye(4)
+    pose[:3, :3] = np.cross(up, back), up, back
+    return pose
 
 
-def _shown(frame: Frame, depth: np.ndarray, camera: np.ndarray, uncertainty: np.ndarray | None) -> Shown:
-    """In the frame's own camera axes, so that stepping through frames needs no poses."""
-    result = (whole := DepthMap(depth, camera, np.eye(4))).reduced(_SHOWN_SIDE)
-    uncertainty = None if uncertainty is None else subsample(uncertainty, whole.stride_for(_SHOWN_SIDE))
-    near, middle, far = np.quantile(result.depth[result.depth > 0], (0.02, 0.5, 0.98))
-    layers = {"Result": _layer(result, frame, np.array([near, far]), keep_streaks=False, uncertainty=uncertainty)}
-    if frame.depth is not None:
-        sensor = DepthMap(frame.depth, rescale(camera, depth.shape, frame.depth.shape), np.eye(4)).reduced(_SHOWN_SIDE)
-        layers["Sensor"] = _layer(sensor, frame, np.array([near, far]), keep_streaks=True)
-    transposed, rows_flipped, _ = frame.orientation
-    up = np.eye(3)[0 if transposed else 1] * (1 if rows_flipped else -1)
-    return Shown(frame.name, layers, np.zeros(3), np.array([0, 0, middle]), up, frame.depth is not None)
+def _layer(view: DepthMap, keep: np.ndarray, limits: np.ndarray, frame: Frame | None) -> Layer:
+    size = view.depth.shape[::-1]
+    if frame is not None:
+        view = replace(view, image=cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA))
+    layer = layers.cloud_of(view, keep)
+    layer.colourings["Depth"] = layers.by_depth(view.depth[keep], limits)
+    if view.uncertainty is None and frame is not None and frame.depth is not None:
+        levels = np.where(frame.depth > 0, 2 if frame.confidence is None else frame.confidence, 0).astype(np.uint8)
+        levels = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        layer.colourings["Uncertainty"] = layers.by_confidence(levels[keep])
+    return layer
 
 
-def of_result(folder: Path) -> Content:
-    frame, depth, uncertainty = read_result(folder)
-    shown = _shown(frame, depth, rescale(frame.intrinsics, frame.image.shape, depth.shape), uncertainty)
-    return Content(1, lambda _: shown)
+def one_frame(name: str, view: DepthMap, orientation: Orientation, frame: Frame | None = None, note: str = "") -> Shown:
+    """The result, less its flying pixels and what has no weight, and the frame's sensor as it is.
 
-
-def of_capture(model: DepthModel, capture: Capture) -> Content:
-    @lru_cache(8)
-    def load(number: int) -> Shown:
-        prediction = infer_frame(model, frame := capture[number], calibration_lut=capture.calibration, outputs=MAPS)
-        uncertainty = prediction["uncertainty"].cpu().numpy() if "uncertainty" in prediction else None
-        return _shown(frame, prediction["depth"].cpu().numpy(), camera_of(prediction), uncertainty)
-
-    return Content(len(capture), load)
-
-
-def of_mesh(path: Path) -> Content:
-    points, faces, colours = read_mesh(path)
-    low, centre, high = np.quantile(points[:: max(1, len(points) // 100_000)], (0.02, 0.5, 0.98), axis=0)
-    extent = float(np.linalg.norm(high - low))
-    # Our clouds are in a camera's axes, and our meshes have +Y up.
-    up, eye = (
-        (np.array([0, 1.0, 0]), centre + extent * np.array([0.35, 0.65, 0.55]))
-        if len(faces)
-        else (np.array([0, -1.0, 0]), np.zeros(3))
-    )
-    distances = np.linalg.norm(points - eye, axis=1).astype(np.float32)[None]
-    by_depth = colourise(distances, np.quantile(distances, (0.02, 0.98)))[0]
-    layer = Layer(points, {"Photo": colours, "Depth": by_depth}, extent / np.sqrt(len(points)), faces)
-    return Content(1, lambda _: Shown(path.name, {"Result": layer}, eye, centre, up))
+    Every frame has its camera at the origin, so that stepping through them needs no poses and keeps the view.
+    """
+    result = replace(view, pose=_upright_pose(orientation), image=None).reduced(_SHOWN_SIDE)
+    keep = result.on_surface() & (result.trusted().depth > 0)
+    if not keep.any():
+        raise InputError(f"frame {name} has no depth that the sensor supports")
+    limits = layers.depth_range(result.depth[keep])
+    shown = {"Result": _layer(result, keep, limits, frame)}
+    if frame is not None and frame.depth is not None:
+        intrinsics = rescale(view.intrinsics, view.depth.shape, frame.depth.shape)
+        sensor = DepthMap(frame.depth, intrinsics, result.pose).reduced(_SHOWN_SIDE)
+        if sensor.depth.any():
+            shown["Sensor"] = _layer(sensor, sensor.depth > 0, limits, frame)
+    target = np.array([0, 0, -np.median(result.depth[keep])])
+    return Shown(name, shown, np.zeros(3), target, measured=frame is None or frame.depth is not None, note=note)

@@ -1,54 +1,73 @@
-"""Where a click's ray meets what is shown."""
+"""Where a click's ray meets what is shown, and how far a distance between two such points can be trusted."""
 
 import numpy as np
+import torch
 
-from promptmoge.viewer.content import Layer
+from promptmoge.models.small.sensor_error import shared_bound
+from promptmoge.viewer.layers import Layer
 
 _TOLERANCE = 0.002  # radians, about two pixels of the page
+_SPLAT_RADIUS, _SURFACE_THICKNESS = 1.5, 10  # in the cloud's spacings
 
 
 def _on_mesh(relative: np.ndarray, faces: np.ndarray, direction: np.ndarray) -> float | None:
-    across = np.linalg.svd(direction[None])[2][1:]
-    flat = relative @ across.T  # seen along the ray, which is then the origin
+    """Metres along the ray. `relative` is [V, 3], from the ray's origin."""
+    across = np.linalg.svd(direction[None])[2][1:]  # [2, 3] square to the ray
+    flat = relative @ across.T  # [V, 2] seen along the ray, which is then the origin
     for side in flat.T > 0:
         faces = faces[side[faces].any(1) & ~side[faces].all(1)]
     following, last = np.roll(flat[faces], -1, 1), np.roll(flat[faces], -2, 1)
-    weights = following[..., 0] * last[..., 1] - following[..., 1] * last[..., 0]
+    weights = following[..., 0] * last[..., 1] - following[..., 1] * last[..., 0]  # [F, 3] barycentric, not normalised
     along = (weights * (relative[faces] @ direction)).sum(1)
     # The page hides back faces, so that one can look into a room; clicks pass through them too.
-    front = (weights * np.sign(np.linalg.det(np.vstack([across, direction]))) <= 0).all(1) & weights.any(1)
+    handedness = np.sign(np.linalg.det(np.vstack([across, direction])))
+    front = (weights * handedness <= 0).all(1) & weights.any(1)
     hits = along[front] / weights[front].sum(1)
     return float(hits[hits > 0].min()) if (hits > 0).any() else None
 
 
-def _on_cloud(relative: np.ndarray, spacing: float, direction: np.ndarray) -> float | None:
+def off_ray(relative: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[N] metres along a ray and [N] aside from it, of [N, 3] points relative to its origin."""
     along = relative @ direction
-    aside = np.sqrt(np.maximum(np.einsum("ij,ij->i", relative, relative) - along**2, 0))
-    near = np.flatnonzero((along > 0) & (aside < np.maximum(1.5 * spacing, _TOLERANCE * along)))
+    return along, np.sqrt(np.maximum(np.einsum("ij,ij->i", relative, relative) - along**2, 0))
+
+
+def _on_cloud(relative: np.ndarray, spacing: float, direction: np.ndarray) -> float | None:
+    """Of the points in the nearest surface under the cursor, the one closest to the ray."""
+    along, aside = off_ray(relative, direction)
+    near = np.flatnonzero((along > 0) & (aside < np.maximum(_SPLAT_RADIUS * spacing, _TOLERANCE * along)))
     if not len(near):
         return None
-    front = near[along[near] < along[near].min() + 10 * spacing]
+    front = near[along[near] < along[near].min() + _SURFACE_THICKNESS * spacing]
     return float(along[front[aside[front].argmin()]])
 
 
 def pick(layer: Layer, origin: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
     """The point of the nearest surface that lies exactly under the cursor."""
     direction, relative = direction / np.linalg.norm(direction), layer.points - origin
-    reach = (
-        _on_mesh(relative, layer.faces, direction)
-        if len(layer.faces)
-        else _on_cloud(relative, layer.spacing, direction)
-    )
+    if layer.faces is None:
+        reach = _on_cloud(relative, layer.spacing, direction)
+    else:
+        reach = _on_mesh(relative, layer.faces, direction)
     return None if reach is None else origin + reach * direction
 
 
 def distance_bound(layer: Layer, ends: np.ndarray) -> float | None:
-    """The ± of the distance between two picked points, taking their errors as independent.
+    """The 90 % bound of the distance between [2, 3] picked points.
 
-    An error in depth moves a point along its ray from the origin, and only the part along the line counts.
+    An error in depth moves a point along its camera's ray, and only the part along the line counts. Two points of one
+    frame also share some of their error, which stretches the distance instead of moving each end on its own.
     """
-    if layer.uncertainty is None:
+    if layer.bounds is None:
         return None
-    bounds = [layer.uncertainty[np.square(layer.points - end).sum(1).argmin()] for end in ends]
+    nearest = [np.square(layer.points - end.astype(np.float32)).sum(1).argmin() for end in ends]
+    cameras = layer.bounds.camera[nearest]
+    poses = layer.bounds.poses[cameras]  # [2, 4, 4]
+    rays = ends - poses[:, :3, 3]
+    depths = (rays * poses[:, :3, 2]).sum(1)
+    shares = layer.bounds.metres[nearest] / depths
+    shared = np.minimum(shared_bound(torch.from_numpy(depths)).numpy(), shares) * (cameras[0] == cameras[1])
     span = ends[1] - ends[0]
-    return float(np.linalg.norm(bounds * (ends @ span) / ends[:, 2]) / (np.linalg.norm(span) + 1e-9))
+    length = np.linalg.norm(span) + 1e-9
+    own = np.sqrt(shares**2 - shared**2) * (rays @ span) / length
+    return float(np.linalg.norm([*own, length * shared.max()]))
