@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from promptmoge.io.outputs import Output
     from promptmoge.types.surface import Surface
 
-MESH_SUFFIXES = (".glb", ".ply", ".obj")
+
+def is_mesh(path: Path) -> bool:
+    return path.suffix.lower() in (".glb", ".ply", ".obj") and not path.is_dir()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,7 @@ class Plan(ScanCommand):
         from promptmoge.plans.files import check_name
 
         check_name(self.out)
-        if self.capture.suffix.lower() in MESH_SUFFIXES and not self.capture.is_dir():
+        if is_mesh(self.capture):
             self._from_mesh()
         else:
             self._from_scan()

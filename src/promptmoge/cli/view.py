@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import tyro
 
 from promptmoge.cli.options import ScanCommand
-from promptmoge.cli.plan import MESH_SUFFIXES
+from promptmoge.cli.plan import is_mesh
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -30,14 +30,13 @@ class View(ScanCommand):
 
     def contents(self) -> Generator["Content", None, None]:
         """What there is to show at once, and then whatever takes longer."""
-        from promptmoge.plans.files import PLAN_SUFFIXES
+        from promptmoge.plans.files import is_plan
         from promptmoge.viewer import files, scans
 
         path = self.capture
-        suffix = "" if path.is_dir() else path.suffix.lower()
-        if suffix in MESH_SUFFIXES:
+        if is_mesh(path):
             yield files.of_surface(path, self.up)
-        elif suffix in PLAN_SUFFIXES and not self._is_scan():
+        elif is_plan(path):
             yield files.of_plan(path)
         elif (path / "result.json").is_file():
             yield files.of_result(path)
@@ -49,7 +48,7 @@ class View(ScanCommand):
             yield from scans.of_capture(title, self.load(), capture, lambda: self.reconstruct(capture, full_size=False))
 
     def _is_scan(self) -> bool:
-        """A scan's folder may hold its own results, and a JSON file may be a scan's."""
+        """A scan's folder may hold its own results."""
         from promptmoge.io.captures.detect import open_capture
 
         with suppress(InputError):

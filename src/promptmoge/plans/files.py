@@ -17,13 +17,13 @@ from promptmoge.plans.units import Units, area_text, length_text
 from promptmoge.types.exceptions import InputError
 from promptmoge.types.source import Source
 
-PLAN_SUFFIXES = (".svg", ".dxf", ".json")
+_SUFFIXES = (".svg", ".dxf", ".json")
 _RECORD_SUFFIX = ".plan.json"
 _DIGITS = 4
 
 
 def check_name(path: Path) -> None:
-    if path.suffix.lower() not in PLAN_SUFFIXES or path.is_dir():
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
         raise InputError(f"{path}: the plan must be a file ending in .svg, .dxf or .json")
 
 
@@ -84,6 +84,14 @@ def write_plan(output: Output, name: str, plan: FloorPlan, units: Units) -> None
 
             write_dxf(path, plan, units)
         (scratch / output.record).write_text(json.dumps(plan_record(plan, units)), "utf-8")
+
+
+def is_plan(path: Path) -> bool:
+    """A scan can be named by a JSON file too."""
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
+        return False
+    with reading_json(_record_of(path), "plan") as stored:
+        return "walls" in stored
 
 
 def read_plan(path: Path) -> FloorPlan:

@@ -36,7 +36,9 @@ def draw_layer(scene: SceneApi, layer: Layer, colouring: str) -> None:
         erase(scene, "/shown")
     elif layer.faces is None:
         size = _POINT_SIZE * layer.spacing
-        scene.add_point_cloud("/shown", layer.points, colours, point_size=size, precision="float32", point_shading="flat")
+        scene.add_point_cloud(
+            "/shown", layer.points, colours, point_size=size, precision="float32", point_shading="flat"
+        )
     else:
         surface = Surface(layer.points, layer.faces, colours, layer.texture if colouring == PHOTO else None)
         scene.add_glb("/shown", glb_bytes(surface), cast_shadow=False, receive_shadow=False)

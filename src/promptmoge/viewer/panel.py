@@ -11,7 +11,9 @@ _HELP = (
     "Drag to turn, right-drag to slide, scroll to zoom. Click two points to measure between them, "
     "or a blue camera to see through it."
 )
-_BOUND_HELP = "± is a 90 % bound: nine in ten distances should be that close to the truth. Meshes and the sensor have none."
+_BOUND_HELP = (
+    "± is a 90 % bound: nine in ten distances should be that close to the truth. Meshes and the sensor have none."
+)
 
 
 def paragraph(text: str, colour: str = "#555") -> str:
@@ -34,7 +36,9 @@ def key_html(colouring: Colouring) -> str:
 
 def list_html(measurements: list[Measurement]) -> str:
     items = "".join(f"<li><b>{each}</b> on {each.layer}, {escape(each.name)}</li>" for each in measurements)
-    return f'<ol style="margin: 0 0.5em 0.5em; padding-left: 2em; font-size: 0.8em; overflow-wrap: anywhere">{items}</ol>'
+    return (
+        f'<ol style="margin: 0 0.5em 0.5em; padding-left: 2em; font-size: 0.8em; overflow-wrap: anywhere">{items}</ol>'
+    )
 
 
 class Panel:

@@ -158,7 +158,7 @@ class Tab:
             self._client.camera.look_at = target
 
     def _look(self, where: str) -> None:
-        """From above, a room is cut under its ceiling. So is a cloud of one from outside, since it has no back faces."""
+        """From above, a room is cut under its ceiling. So is a cloud from outside, as it has no back faces."""
         if self._shown is None:
             return
         shown, cut = self._shown, self._panel.cut
