@@ -32,7 +32,9 @@ def mesh_of(layout, furniture=(), cameras=False, keep=lambda centres: True):
             for start, end, hole in face.holes:
                 left, right, back = face.at(start), face.at(end), -face.inward * WALL_THICKNESS / 2
                 parts += [_upright(left, right, 0, hole.bottom), _upright(left, right, hole.top, layout.height)]
-                parts += [_upright(*ends, hole.bottom, hole.top) for ends in ((left, left + back), (right + back, right))]
+                parts += [
+                    _upright(*ends, hole.bottom, hole.top) for ends in ((left, left + back), (right + back, right))
+                ]
     triangles = np.concatenate(parts)
     soup = triangles.reshape(-1, 3), np.arange(3 * len(triangles)).reshape(-1, 3)
     vertices, faces = trimesh.remesh.subdivide_to_size(*soup, 0.5)

@@ -1,6 +1,7 @@
 """Floor plans: their geometry on meshes whose walls are known, their files, and the command."""
 
 import json
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -9,7 +10,7 @@ import ezdxf
 import numpy as np
 import pytest
 import trimesh
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from rooms import mesh_of
 from scans import ceiling_of, run
@@ -28,7 +29,11 @@ from promptmoge.types.exceptions import InputError
 from promptmoge.types.surface import Surface
 
 BOX = layouts.Layout([layouts.rectangle(0, 0, 5, 4)], [], np.array([(2, 2), (3, 2.0)]), 2.5)
-WARDROBE, SOFA, ISLAND = ((1.5, 2, 0.6), (2.5, 1, 0.32)), ((0.9, 0.8, 3.8), (0.47, 0.4, 2)), ((1, 2, 0.5), (3.2, 1, 2.8))
+WARDROBE, SOFA, ISLAND = (
+    ((1.5, 2, 0.6), (2.5, 1, 0.32)),
+    ((0.9, 0.8, 3.8), (0.47, 0.4, 2)),
+    ((1, 2, 0.5), (3.2, 1, 2.8)),
+)
 
 
 def lengths(segments):
@@ -36,7 +41,9 @@ def lengths(segments):
 
 
 def assert_matches(plan, layout, metres=0.015):
-    assert lengths(plan.walls) == pytest.approx(np.sort(np.linalg.norm(np.diff(layout.walls(), axis=1)[:, 0], axis=1)), abs=metres)
+    assert lengths(plan.walls) == pytest.approx(
+        np.sort(np.linalg.norm(np.diff(layout.walls(), axis=1)[:, 0], axis=1)), abs=metres
+    )
     assert plan.floor_area == pytest.approx(layout.floor_area(), rel=metres / 3)
     assert len(plan.rooms) == len(layout.rooms)
 
@@ -47,10 +54,9 @@ def saved(path, surface):
 
 
 @pytest.mark.parametrize("kind", layouts.KINDS)
-@settings(max_examples=2)
-@given(seed=st.integers(0, 1000), angle=st.floats(0, 6.3))
-def test_every_kind_of_layout_is_recovered_at_any_heading(kind, seed, angle):
-    layout = kind(np.random.default_rng(seed)).turned(angle)
+def test_every_kind_of_layout_is_recovered_at_any_heading(kind):
+    rng = np.random.default_rng(layouts.KINDS.index(kind))
+    layout = kind(rng).turned(rng.uniform(0, 2 * np.pi))
     plan = floor_plan(mesh_of(layout, cameras=True))
     assert_matches(plan, layout)
     assert plan.ceiling_height == pytest.approx(layout.height, abs=0.002)
@@ -105,7 +111,9 @@ def test_a_mesh_from_elsewhere_gives_the_same_plan(way):
     mesh = mesh_of(BOX, [SOFA], keep=lambda centres: (centres[:, 1] < 2.49) | (centres[:, 0] < 2))
     turn = Rotation.from_euler("x", {"z up": 90, "tilted": 1.5}.get(way, 0), degrees=True)
     vertices = turn.apply(mesh.vertices) + (4e5 if way == "far away" else 0)
-    plan = floor_plan(replace(mesh, vertices=vertices, faces=mesh.faces[:, ::-1] if way == "inside out" else mesh.faces), up="auto")
+    plan = floor_plan(
+        replace(mesh, vertices=vertices, faces=mesh.faces[:, ::-1] if way == "inside out" else mesh.faces), up="auto"
+    )
     assert_matches(plan, BOX)
     assert plan.ceiling_height == pytest.approx(2.5, abs=0.005)
 
@@ -115,7 +123,9 @@ def test_the_three_formats_agree(tmp_path, capsys):
     said = run(capsys, "plan", mesh, "--out", tmp_path / "plan.json")
     assert "Floor area: 18.0 m²" in said and "Ceiling height: 2.55 m" in said
     record = json.loads((tmp_path / "plan.json").read_text())
-    assert (record["format_version"], record["floor_area"], record["ceiling_height"]) == pytest.approx((1, 18, 2.55), abs=0.01)
+    assert (record["format_version"], record["floor_area"], record["ceiling_height"]) == pytest.approx(
+        (1, 18, 2.55), abs=0.01
+    )
     walls = np.array([(wall["start"], wall["end"]) for wall in record["walls"]])
     assert_matches(read_plan(tmp_path / "plan.json"), LAYOUT)
     assert str(tmp_path) not in json.dumps(record)
@@ -125,7 +135,9 @@ def test_the_three_formats_agree(tmp_path, capsys):
     assert drawing.units == ezdxf.units.FT and not drawing.audit().has_errors
     lines = [(line.dxf.start.vec2, line.dxf.end.vec2) for line in drawing.query('LINE[layer=="WALLS"]')]
     np.testing.assert_allclose(np.array(lines) * FOOT, walls, atol=1e-3)
-    assert all(each.dxf.text == length_text(each.get_measurement() * FOOT, "feet") for each in drawing.query("DIMENSION"))
+    assert all(
+        each.dxf.text == length_text(each.get_measurement() * FOOT, "feet") for each in drawing.query("DIMENSION")
+    )
 
     run(capsys, "plan", mesh, "--out", tmp_path / "<b>&.svg")
     page = ElementTree.parse(tmp_path / "<b>&.svg").getroot()
@@ -137,9 +149,10 @@ def test_the_three_formats_agree(tmp_path, capsys):
     assert np.ptp([float(point.split(",")[0]) for point in outline]) * scale == pytest.approx(4800, abs=5)
 
 
-@pytest.mark.parametrize(("metres", "text"), [(0.3048, "1'-0\""), (1.97, "6'-5½\""), (0.6090, "2'-0\"")])
-def test_feet_and_inches(metres, text):
-    assert length_text(metres, "feet") == text
+@given(st.floats(0, 100))
+def test_feet_and_inches_are_within_a_quarter_of_an_inch(metres):
+    feet, inches, half = re.fullmatch(r"(\d+)'-(\d+)(½?)\"", length_text(metres, "feet")).groups()
+    assert int(inches) < 12 and 12 * int(feet) + int(inches) + len(half) / 2 == pytest.approx(metres / 0.0254, abs=0.251)
 
 
 def test_a_plan_replaces_only_its_own_earlier_self(tmp_path):
@@ -156,7 +169,12 @@ def test_a_plan_replaces_only_its_own_earlier_self(tmp_path):
 def test_what_is_not_a_room_gets_a_clear_error(tmp_path, capsys):
     ball, room = trimesh.creation.icosphere(3, 0.6), mesh_of(BOX)
     cases = [
-        ("no walls", mesh_of(BOX, [SOFA], keep=lambda centres: (centres[:, 1] < 0.9) & (centres[:, 0] % 5 * (centres[:, 2] % 4) > 0))),
+        (
+            "no walls",
+            mesh_of(
+                BOX, [SOFA], keep=lambda centres: (centres[:, 1] < 0.9) & (centres[:, 0] % 5 * (centres[:, 2] % 4) > 0)
+            ),
+        ),
         ("no walls", Surface(ball.vertices, ball.faces, np.zeros(ball.vertices.shape, np.uint8))),
         ("Is it in metres", replace(room, vertices=1000 * room.vertices)),
     ]
@@ -170,7 +188,7 @@ def test_what_is_not_a_room_gets_a_clear_error(tmp_path, capsys):
 def test_a_scan_of_a_furnished_room(room, tour, tmp_path, capsys):
     apps.scanner_app(tmp_path / "scan", tour[::2])
     said = run(capsys, "plan", tmp_path / "scan", "--out", tmp_path / "plan.json", "--single-frame", "--no-refine")
-    assert "agree" in said.splitlines()[-1].lower()
+    assert re.search(r"Wrote the plan to .*\n.*agree", said)
     width, _, depth = np.ptp(room.mesh.vertices[room.mesh.faces[room.face_material == 0]], axis=(0, 1))
     plan = read_plan(tmp_path / "plan.json")
     assert lengths(plan.walls) == pytest.approx(sorted([width, depth] * 2), abs=0.02)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import tyro
 
-from promptmoge.cli.options import ScanCommand
+from promptmoge.cli.options import ScanCommand, listing_first
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def is_mesh(path: Path) -> bool:
     return path.suffix.lower() in (".glb", ".ply", ".obj") and not path.is_dir()
 
 
+@listing_first("capture", "out", "units", "up", "single_frame", "model", "overwrite")
 @dataclass(frozen=True, kw_only=True)
 class Plan(ScanCommand):
     """Draw a dimensioned floor plan of a scan or a mesh, with its floor area and ceiling height."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import tyro
 
-from promptmoge.cli.options import ScanCommand
+from promptmoge.cli.options import ScanCommand, listing_first
 from promptmoge.cli.plan import is_mesh
 from promptmoge.types.exceptions import InputError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from promptmoge.viewer.content import Content
 
 
+@listing_first("capture", "port", "up", "single_frame", "model")
 @dataclass(frozen=True, kw_only=True)
 class View(ScanCommand):
     """Look at a scan, a result, a mesh or a plan in the browser, and measure by clicking."""

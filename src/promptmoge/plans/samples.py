@@ -124,9 +124,9 @@ def _likely_up(samples: Samples) -> Literal["y", "z"]:
 
 
 def _is_inside_out(samples: Samples) -> bool:
-    """A room modelled as a solid has a floor that faces down, and nothing that faces up below its ceiling."""
-    up, down = _levels(samples.facing_up()), _levels(samples.facing_down())
-    return bool(len(down)) and down[0] < samples.heights.min() + 0.1 and not (up < down[0] + _LOWEST_CEILING).any()
+    """A room modelled as one solid has a floor that faces down, and nothing as large that faces up."""
+    near_bottom = samples[samples.heights < samples.heights.min() + 0.5]
+    return len(near_bottom.facing_down()) > 2 * len(near_bottom.facing_up()) + 1 / samples.area
 
 
 def _onto_floor(samples: Samples) -> np.ndarray | None:
