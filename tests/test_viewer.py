@@ -40,6 +40,9 @@ RULER, CAMERA = (255, 0, 200), (30, 110, 230)
 def window(browser):
     """Its tabs share a cache, and fetch nothing from outside."""
     with browser.new_context(viewport={"width": 800, "height": 560}) as context:
+        # Viser draws without pause, which in software takes all of the processor.
+        context.add_init_script("window.requestAnimationFrame = f => setTimeout(() => f(performance.now()), 250)")
+        context.add_init_script("window.cancelAnimationFrame = clearTimeout")
         requests = []
         context.on("request", lambda request: requests.append(request.url))
         yield context
@@ -97,7 +100,7 @@ def picture_once(page, name, shows):
             whole.save(f"{folder}/{name}.png")
         if np.array_equal(picture, previous) and shows(picture):
             return picture
-        page.wait_for_timeout(200)
+        page.wait_for_timeout(300)
     pytest.fail(f"the page never showed {name}")
 
 
@@ -126,10 +129,16 @@ def measure(page, first, second):
 
 
 @pytest.fixture(scope="module")
-def scan(tour, tmp_path_factory):
+def few_frames(tour):
+    """With small photos, since each pixel is a point to draw."""
+    return [replace(f, image=f.image[2::4, 2::4], intrinsics=f.intrinsics / [[4], [4], [1]]) for f in tour[::6]]
+
+
+@pytest.fixture(scope="module")
+def scan(few_frames, tmp_path_factory):
     """Its first frame's depth is truncated."""
     folder = tmp_path_factory.mktemp("viewer") / "kitchen"
-    apps.scanner_app(folder, tour[::6])
+    apps.scanner_app(folder, few_frames)
     (folder / "depth_00000.png").write_bytes((folder / "depth_00000.png").read_bytes()[:200])
     return folder
 
@@ -138,9 +147,9 @@ class TestOneFrame:
     """A flat wall 2 m away, in one tab that the tests share."""
 
     @pytest.fixture(scope="class")
-    def shared_page(self, window, tour, tmp_path_factory):
+    def shared_page(self, window, few_frames, tmp_path_factory):
         folder = tmp_path_factory.mktemp("frame")
-        apps.plain(folder, [replace(tour[0], depth=np.full((48, 64), 2, np.float32))])
+        apps.plain(folder, [replace(few_frames[0], depth=np.full((48, 64), 2, np.float32))])
         inputs = ["--image", str(folder / "Color/0.JPG"), "--depth", str(folder / "depth/0000.png")]
         main(["infer", *inputs, "--out", str(folder / HOSTILE)])
         with viewing(window, folder / HOSTILE) as (page, _):
@@ -290,8 +299,8 @@ def test_a_depth_folder_shows_its_frames_and_its_whole(window, scan, tour, tmp_p
     np.testing.assert_allclose([camera.pose for camera in cameras], [f.pose for f in tour[6::6]], atol=1e-5)
 
 
-def test_a_scan_without_poses_still_has_its_frames(tour, tmp_path):
-    apps.plain(tmp_path, tour[:2])
+def test_a_scan_without_poses_still_has_its_frames(few_frames, tmp_path):
+    apps.plain(tmp_path, few_frames[:2])
     (tmp_path / "cameras.json").unlink()
     content = last_content(tmp_path)
     assert content.whole is None and "no frame has a camera pose" in content.status
