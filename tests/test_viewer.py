@@ -53,6 +53,7 @@ def window(browser):
 def tab(window, url):
     with window.new_page() as page:
         page.goto(url)
+        page.add_style_tag(content=".mantine-Notification-root { display: none }")  # about drawing in software
         expect(field(page, "Distance")).not_to_have_value("")
         yield page
 
@@ -93,7 +94,7 @@ def canvas(page):
 def picture_once(page, name, shows):
     """The 3-D view, as soon as it has come to rest on what is awaited."""
     picture, width = None, int(canvas(page)["width"])
-    for _ in range(100):
+    for _ in range(30):
         whole = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
         previous, picture = picture, np.asarray(whole, float)[:, : width - 10]
         if folder := os.environ.get("SCREENSHOTS"):

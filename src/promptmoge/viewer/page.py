@@ -21,6 +21,9 @@ class Page:
         self.server = server = viser.ViserServer("127.0.0.1", port, label="PromptMoGe", verbose=False)
         server.gui.configure_theme(show_share_button=False, show_logo=False, control_layout="fixed")
         server.scene.set_up_direction("+y")
+        # Everything is unlit, and lights and shadows are most of the cost of a frame without a GPU.
+        server.scene.configure_default_lights(enabled=False, cast_shadow=False)
+        server.scene.configure_environment_map(None)
         camera = server.initial_camera
         camera.up, camera.fov, camera.near = (0, 1, 0), FIELD_OF_VIEW, _NEAR
         server.on_client_connect(self._open)
