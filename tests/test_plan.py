@@ -152,7 +152,9 @@ def test_the_three_formats_agree(tmp_path, capsys):
 @given(st.floats(0, 100))
 def test_feet_and_inches_are_within_a_quarter_of_an_inch(metres):
     feet, inches, half = re.fullmatch(r"(\d+)'-(\d+)(½?)\"", length_text(metres, "feet")).groups()
-    assert int(inches) < 12 and 12 * int(feet) + int(inches) + len(half) / 2 == pytest.approx(metres / 0.0254, abs=0.251)
+    assert int(inches) < 12 and 12 * int(feet) + int(inches) + len(half) / 2 == pytest.approx(
+        metres / 0.0254, abs=0.251
+    )
 
 
 def test_a_plan_replaces_only_its_own_earlier_self(tmp_path):

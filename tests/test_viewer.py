@@ -148,7 +148,8 @@ class TestOneFrame:
     """A flat wall 2 m away, in one tab that the tests share."""
 
     @pytest.fixture(scope="class")
-    def shared_page(self, window, few_frames, tmp_path_factory):
+    @classmethod
+    def shared_page(cls, window, few_frames, tmp_path_factory):
         folder = tmp_path_factory.mktemp("frame")
         apps.plain(folder, [replace(few_frames[0], depth=np.full((48, 64), 2, np.float32))])
         inputs = ["--image", str(folder / "Color/0.JPG"), "--depth", str(folder / "depth/0000.png")]
@@ -278,7 +279,8 @@ def test_the_command_frames_a_cloud_in_world_axes_upright(window, tmp_path):
     command = [sys.executable, "-m", "promptmoge", "view", tmp_path / "cloud.ply", "--port", "18080"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            with tab(window, re.match(r"Open (http://127\.0\.0\.1:\d+)", server.stdout.readline())[1]) as page:
+            said = (re.match(r"Open (http://127\.0\.0\.1:\d+)", line) for line in server.stdout)
+            with tab(window, next(filter(None, said))[1]) as page:
                 expect(page.get_by_text("Took Z as up")).to_be_visible()
                 picture = picture_once(page, "cloud", drawn)
                 assert not drawn(picture[:5]) and not drawn(picture[-5:])
