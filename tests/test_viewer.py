@@ -334,6 +334,8 @@ def test_a_click_lands_on_the_first_surface_that_faces_the_camera():
 def test_only_the_error_along_a_line_counts_and_a_frames_shared_error_stretches_it():
     ends = np.array([[0, 0, 1.0], [0, 0, 2], [1, 0, 2]])
     apart = Layer(ends, {}, 0.01, bounds=Bounds(np.array([0.03, 0.04, 0.1]), np.arange(3), np.stack([np.eye(4)] * 3)))
-    assert [distance_bound(apart, ends[pair]) for pair in ([0, 1], [1, 2])] == pytest.approx([0.05, 0.05])
+    assert [distance_bound(apart, ends[pair]) for pair in ([0, 1], [1, 2])] == pytest.approx(
+        [np.hypot(0.05, 0.007)] * 2
+    )
     all_shared = replace(apart, bounds=Bounds(0.002 * ends[:, 2], np.zeros(3, int), np.eye(4)[None]))
-    assert distance_bound(all_shared, ends[:2]) == pytest.approx(0.002)
+    assert distance_bound(all_shared, ends[:2]) == pytest.approx(0.007)  # the scale's error alone

@@ -57,10 +57,10 @@ class _Elevation:
         in_front = (self.before > SAME_WALL / 2) & (self.before < 0.9) & (self.facing > 0.5)
         return bool(np.mean(self.cover(in_front & self.at_body)[first:last] > 0.7) > 0.6)
 
-    def is_seen_through(self, first: int, last: int) -> bool:
-        """Something shows behind it, and that is not just the next room, seen from there."""
-        behind = (self.before < -SAME_WALL / 2) & (self.heights < _BODY[1])
-        wall_back = behind & (self.before > -0.45) & (self.facing < -0.7) & self.at_body
+    def is_seen_through(self, first: int, last: int, depth: float) -> bool:
+        """Something shows more than `depth` metres behind it, and not just the next room, seen from there."""
+        behind = (self.before < -depth) & (self.heights < _BODY[1])
+        wall_back = (self.before < -SAME_WALL / 2) & (self.before > -0.45) & (self.facing < -0.7) & self.at_body
         is_clear = (self.cover(behind) > 0.03) & (self.cover(wall_back) < 0.2)
         return bool(is_clear[first:last].mean() > 0.4)
 
@@ -116,10 +116,13 @@ def _openings(elevation: _Elevation, path: shapely.Geometry) -> tuple[list[np.nd
         whole = np.array([group[0][0], group[-1][1]])
         if len(walked) == len(group) or elevation.is_hidden(*whole):
             continue
-        if not (elevation.is_seen_through(*whole) or elevation.is_framed(*whole)):
-            continue
         is_narrow = np.ptp(whole) * BIN < (_WIDEST_DOORWAY if len(group) == 1 else WIDEST_DOOR)
-        (doorways if is_narrow and not walked and not elevation.has_sill(*whole) else glazing).append(whole)
+        first, last = whole
+        if is_narrow and not walked and not elevation.has_sill(first, last):
+            if elevation.is_seen_through(first, last, SAME_WALL / 2) or elevation.is_framed(first, last):
+                doorways.append(whole)
+        elif elevation.is_seen_through(first, last, 2 * SAME_WALL):  # nearer, it is a wall that drift has doubled
+            glazing.append(whole)
     return doorways, glazing
 
 

@@ -62,11 +62,12 @@ class Room:
                 along, across = ends @ first.direction, ends @ first.inward
                 shared = along.clip(0, first.length)
                 if np.ptp(shared) > 0 and across.min() > _NARROWEST:
-                    pairs.append((np.interp(shared.mean(), along, across), np.ptp(shared)))
+                    pairs.append((np.interp(shared.mean(), along, across), np.ptp(shared), *first.direction))
         if not pairs:
             return None
-        distances, lengths = np.transpose(pairs)
-        weights = (np.abs(distances[:, None] - distances) < _SAME_WIDTH) * lengths  # [P, P]
+        distances, lengths, x, y = np.transpose(pairs)
+        is_parallel = np.abs(np.outer(x, x) + np.outer(y, y)) > -_FACING
+        weights = is_parallel * (np.abs(distances[:, None] - distances) < _SAME_WIDTH) * lengths  # [P, P]
         return float(np.average(distances, weights=weights[weights.sum(1).argmax()]))
 
 

@@ -142,5 +142,5 @@ def whole(name: str, layer: Layer, cameras: tuple[Viewpoint, ...] = (), note: st
     """Framed from above and aside, and also coloured by height."""
     box = bounding_box(layer.points)
     layer = replace(layer, colourings=layer.colourings | {"Height": by_height(layer.points[:, 1], box)})
-    eye = box.mean(0) + max(float(np.linalg.norm(box[1] - box[0])), 1e-3) * np.array([0.35, 0.7, 0.6])
+    eye = box.mean(0) + max(float(np.linalg.norm(box[1] - box[0])), 1e-3) * np.array([0.45, 0.9, 0.8])
     return Shown(name, {"Result": layer}, eye, box.mean(0), box, cameras, note=note)

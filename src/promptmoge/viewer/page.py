@@ -37,7 +37,7 @@ class Page:
         """A later state of the same content."""
         with self._lock:
             self._content = content
-            for tab in self._tabs.values():
+            for tab in list(self._tabs.values()):
                 tab.update(content)
 
     def _open(self, client: viser.ClientHandle) -> None:
@@ -47,6 +47,6 @@ class Page:
             client._websock_connection.queue_message(RunJavascriptMessage(f"document.title = {title}"))
             self._tabs[client.client_id] = Tab(client, self._content)
 
-    def _close(self, client: viser.ClientHandle) -> None:
-        with self._lock:
-            self._tabs.pop(client.client_id, None)
+    async def _close(self, client: viser.ClientHandle) -> None:
+        """A coroutine, since at exit viser has no threads left to call it in."""
+        self._tabs.pop(client.client_id, None)

@@ -7,6 +7,8 @@ from promptmoge.models.small.sensor_error import shared_bound
 from promptmoge.viewer.layers import Layer
 
 _TOLERANCE = 0.002  # radians, about two pixels of the page
+FINEST = 0.001  # metres, as the page shows them
+_SCALE_ERROR = 0.007  # photos sharpen depth but keep the sensor's scale; sized on a printed board
 _SPLAT_RADIUS, _SURFACE_THICKNESS = 1.5, 10  # in the cloud's spacings
 
 
@@ -70,4 +72,5 @@ def distance_bound(layer: Layer, ends: np.ndarray) -> float | None:
     span = ends[1] - ends[0]
     length = np.linalg.norm(span) + 1e-9
     own = np.sqrt(shares**2 - shared**2) * (rays @ span) / length
-    return float(np.linalg.norm([*own, length * shared.max()]))
+    stretch = length * max(shared.max(), _SCALE_ERROR)
+    return max(float(np.linalg.norm([*own, stretch])), FINEST)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from promptmoge.viewer.layers import Layer, Shown
-from promptmoge.viewer.picking import distance_bound, pick
+from promptmoge.viewer.picking import FINEST, distance_bound, pick
 
 _SAME_CLICK = 0.006  # radians: a hand moves a pixel or two in a double click
-_FINEST = 0.001  # metres
 
 
 class Measurement(NamedTuple):
@@ -25,7 +24,7 @@ class Measurement(NamedTuple):
         return float(np.linalg.norm(self.ends[1] - self.ends[0]))
 
     def __str__(self) -> str:
-        margin = "" if self.bound is None else f" ± {max(self.bound, _FINEST):.3f}"
+        margin = "" if self.bound is None else f" ± {self.bound:.3f}"
         return f"{self.length:.3f}{margin} m{'' if self.measured else ' (guessed)'}"
 
 
@@ -44,7 +43,7 @@ class Ruler:
             return
         if self.first_end is None:
             self.first_end = point
-        elif np.linalg.norm(point - self.first_end) >= _FINEST:
+        elif np.linalg.norm(point - self.first_end) >= FINEST:
             ends, self.first_end = np.stack([self.first_end, point]), None
             self.measurements.append(Measurement(ends, distance_bound(layer, ends), shown.name, name, shown.measured))
 
