@@ -8,7 +8,8 @@ from typing import TypeVar
 import torch
 from tqdm import tqdm
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def progress(items: Iterable[T], stage: str, verbose: bool, total: int | None = None) -> Iterable[T]:

@@ -11,10 +11,11 @@ kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"cont
 _inlined = numba.njit(inline="always", error_model="numpy")
 
 
-@intrinsic
-def popcount(typing_context: Any, bits: Any) -> Any:
-    """The number of set bits, as one machine instruction."""
+def _typed_popcount(typing_context: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
+popcount: Any = intrinsic(_typed_popcount)  # the number of set bits, as one machine instruction
 
 
 @kernel

@@ -37,7 +37,8 @@ class _Stereo:
         if name not in self.sources:  # nothing gives it a baseline, but the model's depth can still confirm another's
             return Source(view, Swept(view.prior, np.zeros(0), np.zeros(0), 0))
         with self.views.load(name, "swept") as stored:
-            return Source(view, Swept(*(stored[field] for field in Swept._fields[:3]), float(stored["step"])))
+            swept = Swept(stored["inverse_depth"], stored["evidence"], stored["distinctness"], float(stored["step"]))
+        return Source(view, swept)
 
     def refine(self, name: str, photo: np.ndarray | None) -> None:
         """With the `photo`, also at its size."""
