@@ -134,7 +134,9 @@ def test_simplification_keeps_a_closed_surface_closed(triangles, thickness):
 def test_small_islands_go_and_small_holes_close_unless_one_sees_through_them():
     ball, crumb = trimesh.creation.icosphere(3), trimesh.creation.icosphere(1, 0.05).apply_translation((5, 0, 0))
     both = trimesh.util.concatenate([ball, crumb])
-    np.testing.assert_array_equal(without_islands(both.vertices, both.faces, np.full(len(both.vertices), 0.5)), ball.faces)
+    np.testing.assert_array_equal(
+        without_islands(both.vertices, both.faces, np.full(len(both.vertices), 0.5)), ball.faces
+    )
     pierced = ball.faces[np.abs(ball.triangles_center[:, 2]) < 0.98]
     for extent, free_above, closed in ((1, 2, 2), (1, 0, 1), (0.1, 2, 0)):
         vertices, faces, _ = close_holes(ball.vertices, pierced, extent, lambda points, z=free_above: points[:, 2] > z)
@@ -158,3 +160,11 @@ def test_no_texel_serves_two_places_even_on_a_spiral_ramp():
     corners = np.dstack([texels, np.ones((len(faces), 3))]).reshape(-1, 3)
     covered = (rasterise(corners, np.arange(len(corners)).reshape(-1, 3), size)[1] >= 0).sum()
     assert covered == pytest.approx(1.5 * np.pi * (0.3**2 - 0.1**2) * (400 * scale) ** 2, rel=0.02)
+
+
+def test_legs_whose_joints_were_never_seen_belong_to_the_object(tmp_path):
+    short_legs = [(low, (high[0], 0.25, high[2]), colour) for low, high, colour in STOOL[1:]]
+    scan = reconstruction(tmp_path, shots([FLOOR, STOOL[0], *short_legs], circle(8)))
+    vertices = fuse(scan, 0.008, object=True, texture=False).vertices
+    assert np.ptp(vertices[:, 1]) == pytest.approx(0.45, abs=0.01)
+    assert len(np.unique(np.sign(vertices[vertices[:, 1] < 0.1, ::2]), axis=0)) == 4

@@ -63,5 +63,6 @@ class Fuse(ScanCommand):
         if not self.object:
             length, width, height = mesh.size()
             return f"Size: {length:.2f} x {width:.2f} m, {height:.2f} m high. {summary(mesh)}".strip()
-        width, height, depth = mesh.vertices.max(0) - mesh.vertices.min(0)
+        # The height is from the floor, even if the legs were not seen all the way down.
+        width, height, depth = mesh.vertices.max(0) - mesh.vertices.min(0) * (1, 0, 1)
         return f"Object: width {width:.3f} m, depth {depth:.3f} m, height {height:.3f} m."

@@ -9,7 +9,6 @@ import numpy as np
 
 from promptmoge.extras import needs_extra
 from promptmoge.geometry.triangles import vertex_normals
-from promptmoge.io.atomic import staged
 from promptmoge.io.gltf import glb_bytes, glb_cameras
 from promptmoge.io.reading import decoding, reading
 from promptmoge.io.writers import table_text, texture_jpeg
@@ -111,20 +110,3 @@ def _single_geometry(scene: trimesh.Scene) -> Any:
         return scene.to_geometry()
     pose, name = scene.graph[scene.graph.nodes_geometry[0]]  # merging would copy it, and lose its colour attribute
     return scene.geometry[name].apply_transform(pose)
-
-
-def with_linear_colours(mesh: trimesh.Trimesh) -> trimesh.Trimesh:
-    """For glTF, whose vertex colours are linear; photos' and PLY's are sRGB."""
-    linear = np.rint(255 * trimesh.visual.color.srgb_to_linear(_vertex_colours(mesh, False) / 255)).astype(np.uint8)
-    return trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=linear, process=False)
-
-
-def write_mesh(path: Path, mesh: trimesh.Trimesh) -> None:
-    with staged(path.parent) as scratch:
-        write_surface(scratch / path.name, Surface(mesh.vertices, mesh.faces, _vertex_colours(mesh, False)))
-
-
-def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vertices, faces (none for a point cloud) and sRGB colours."""
-    surface = read_surface(path)
-    return surface.vertices, surface.faces, surface.colours

@@ -125,7 +125,7 @@ def _main_pieces(vertices: np.ndarray, faces: np.ndarray, site: _Site, clearance
     main = votes > 0.3 * votes.max()
     if not main.any():
         return faces[:0]
-    start, end = low[main].min(0), high[main].max(0)
+    start, end = low[main].min(0) * (1, 0, 1), high[main].max(0)  # down to the floor: a top may hide its legs' joints
     slack = 0.15 * (end - start).max()
     within = ((low > start - slack) & (high < end + slack)).all(1) & (high[:, 1] > 3 * clearance)
     # A loose part is a leg or a slat: it all but touches the rest, or it stands on the floor.
@@ -167,7 +167,8 @@ def fuse_object(evidence: Evidence, voxel: float | None, triangles: int) -> tupl
     around = from_site[:3, 3] + site.radius * np.array([[-1, -0.2, -1], [1, 3, 1]])
     found = _cut_out(evidence, fuse_surface(evidence, coarse, _SEARCH_TRIANGLES, around), site, coarse).vertices
 
-    # Parts too thin for the first pass may stick out of what it found.
+    # Parts too thin for the first pass may stick out of what it found, or carry it.
+    found = np.vstack([found, found * (1, 0, 1)])
     found, voxel = transform(from_site, found), voxel or choose_voxel(evidence, whole_scan=False)
     slack = 0.15 * np.ptp(found, axis=0).max() + 2 * coarse
     bounds = np.array([found.min(0) - slack, found.max(0) + slack])
