@@ -1,3 +1,4 @@
+import io
 import json
 
 import layouts
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scans import run
 
 from promptmoge import infer
+from promptmoge.cli.main import main
 from promptmoge.datasets.detect import open_datasets
 from promptmoge.datasets.rendered import rendered_rooms
 from promptmoge.evaluation.cases import Case, make_case
@@ -163,6 +165,13 @@ def test_degraded_prompts_and_a_page_whose_names_stay_text(tmp_path, view, capsy
     assert f"interpolated sensor: {rows['interpolation']['sensor']['mean']:.2%}" in page
     (dataset,) = open_datasets(data, "validation")
     assert np.count_nonzero(make_case(dataset, "", dataset.entries[0].load(), "112 beams").sensor.depth) == 112
+
+
+def test_the_tables_print_to_a_windows_pipe(tmp_path, view, monkeypatch):
+    layouts.frame_folders(tmp_path / "data", {"one": view}, lambda v: sensor.clean(v.depth, (48, 64)))
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    main(["eval", str(tmp_path / "data"), "--tables", "accuracy", "--out", str(tmp_path / "out")])
+    assert b"1.25" in pipe.buffer.getvalue() and "δ 1.25" in (tmp_path / "out/tables.md").read_text("utf-8")
 
 
 def test_reconstruction_is_scored_against_the_fused_truth(open3d):

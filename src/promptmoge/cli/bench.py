@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from promptmoge import migrations
-from promptmoge.cli.options import DeviceOptions
+from promptmoge.cli.options import DeviceOptions, listing_first
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ Part = Literal["models", "stages", "commands", "scans", "feeds"]
 _TABLE_FILE, _RECORD_FILE = "bench.md", "bench.json"
 
 
+@listing_first("model", "parts", "out", "frames", "megapixels", "runs")
 @dataclass(frozen=True, kw_only=True)
 class Bench(DeviceOptions):
     """Time the models beside PromptDA and interpolation, and every stage and command. Needs an idle machine."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import tyro
 
-from promptmoge.cli.options import DeviceOptions, warn
+from promptmoge.cli.options import DeviceOptions, listing_first, warn
 from promptmoge.types.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ TableName = Literal[
 _SCORED_SIDES = range(64, 8193)
 
 
+@listing_first("data", "model", "out", "limit", "tables", "overwrite")
 @dataclass(frozen=True, kw_only=True)
 class Eval(DeviceOptions):
     """Score models beside the sensor: on your own scan by its photos, or on a data set by its ground truth."""

@@ -38,8 +38,9 @@ def _sensor_lines(record: dict[str, Any]) -> Iterator[str]:
         yield f"The depth was out of place, and was moved {right:g} cells to the right and {down:g} down."
     if record["matches_photo"] is False:
         yield "The photo lacks the depth's outlines, so the uncertainty was widened. Are both of one view and moment?"
-    if record["supported"] < 1 - _WORTH_SAYING:
-        yield f"The cloud leaves out {1 - record['supported']:.0%} of pixels, which the sensor doubts or missed."
+    if (unsupported := 1 - record["supported"]) > _WORTH_SAYING:
+        verb = "keeps" if record["keep_doubtful"] else "leaves out"
+        yield f"The cloud {verb} {unsupported:.0%} of pixels, which the sensor doubts or missed."
 
 
 def _print_summary(record: dict[str, Any], out: Path) -> None:
@@ -85,7 +86,7 @@ def write_frame(
     _print_summary(record, out)
 
 
-def run_frame(command: "Infer", image: Path) -> None:
+def run_frame(command: "Infer", image: Path, keep_doubtful: bool = False) -> None:
     from promptmoge.geometry.camera import pinhole
     from promptmoge.io.fingerprints import files_fingerprint
     from promptmoge.io.loose_files import read_frame
@@ -109,5 +110,5 @@ def run_frame(command: "Infer", image: Path) -> None:
         except (FitError, MismatchError) as error:
             raise InputError(f"{command.depth}: {error}") from error
         with output.staged() as scratch:
-            record = write_result(scratch, frame, prediction, {"model": Path(command.model).name})
+            record = write_result(scratch, frame, prediction, {"model": Path(command.model).name}, keep_doubtful)
     _print_summary(record, command.out)

@@ -103,7 +103,8 @@ def write_result(
         _write_inputs(folder / _INPUTS_FILE, frame)
         if "uncertainty" in prediction:
             np.save(folder / UNCERTAINTY_FILE, prediction["uncertainty"].cpu().numpy())
-        record = migrations.RESULT.stamp({**details, **_record(frame, prediction), "points": points.result()})
+        cloud = {"keep_doubtful": keep_doubtful, "points": points.result()}
+    record = migrations.RESULT.stamp(details | _record(frame, prediction) | cloud)
     (folder / RECORD_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
     return record
 

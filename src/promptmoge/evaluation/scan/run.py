@@ -20,8 +20,10 @@ from promptmoge.reconstruction.options import ScanOptions
 from promptmoge.reconstruction.workers import progress
 from promptmoge.scan import Scan
 from promptmoge.simulation.sensor import Reading
+from promptmoge.types.calibration import CalibrationTable
 from promptmoge.types.capture import Capture, Record
 from promptmoge.types.exceptions import InputError
+from promptmoge.types.frame import Frame
 
 BASELINE = "interpolation"
 USUAL_LIMIT = 40  # photos: thousands of points, in a few minutes
@@ -98,22 +100,29 @@ def _given_frames(capture: Capture, photos: dict[str, Photo]) -> _Frames:
     return _Frames(replace(capture, records=records, dropped={}), scorers)
 
 
+def _estimate(
+    frame: Frame, model: DepthModel | Predictor, table: CalibrationTable | None, options: Options
+) -> Estimate:
+    """As its users run it: upright, and with the device's table unless it takes raw readings."""
+    if isinstance(model, DepthModel):
+        prediction = infer_frame(model, frame, calibration_lut=table, outputs=Estimate._fields, **asdict(options))
+        return Estimate.of(prediction)
+    assert frame.depth is not None and frame.confidence is not None
+    image, depth, confidence = map(frame.orientation.map, (frame.image, frame.depth, frame.confidence))
+    size = image.shape[:2]
+    estimate = model.run(
+        Request(image, Reading(depth, confidence), size, None if model.usual_stage == "raw" else table)
+    )
+    return Estimate(frame.orientation.inverse().map(resampled(estimate.depth, size)))
+
+
 def _single_frames(
     frames: _Frames, model: DepthModel | Predictor, options: Options, label: str
 ) -> Iterator[tuple[str, Estimate | InputError]]:
     capture = frames.capture
     for record in progress(frames.scored(), label, verbose=True):
-        frame = capture.read(record)
-        assert frame.depth is not None and frame.confidence is not None
-        if isinstance(model, Predictor):
-            image, depth, confidence = map(frame.orientation.map, (frame.image, frame.depth, frame.confidence))
-            table = None if model.usual_stage == "raw" else capture.calibration
-            estimate = model.run(Request(image, Reading(depth, confidence), image.shape[:2], table))
-            yield record.name, Estimate(frame.orientation.inverse().map(resampled(estimate.depth, image.shape[:2])))
-            continue
-        settings = {"calibration_lut": capture.calibration, "outputs": Estimate._fields, **asdict(options)}
         try:
-            yield record.name, Estimate.of(infer_frame(model, frame, **settings))
+            yield record.name, _estimate(capture.read(record), model, capture.calibration, options)
         except InputError as error:
             yield record.name, error
 
@@ -167,6 +176,8 @@ def evaluate_scan(
         result.notes.append(f"{unscored} given frames have too few points to be scored")
 
     _score(result, BASELINE, _single_frames(frames, BASELINES[BASELINE], options, BASELINE), frames)
+    if BASELINE not in result.frames:
+        raise InputError(f"{capture.source}: no given frame has both points to score by and readings")
     for label, model in models.items():
         _score(result, f"{label}, single frame", _single_frames(frames, model, options, label), frames)
         if isinstance(model, DepthModel):
