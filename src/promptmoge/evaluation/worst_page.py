@@ -64,7 +64,8 @@ def _figure(frame: WorstFrame, model: str) -> str:
     return "\n".join(
         [
             f"<figure><figcaption><strong>{escape(frame.name)}</strong>. "
-            f"AbsRel of {model}: {frame.error:.2%}; of the interpolated sensor: {frame.baseline_error:.2%}</figcaption>",
+            f"AbsRel of {model}: {frame.error:.2%}; "
+            f"of the interpolated sensor: {frame.baseline_error:.2%}</figcaption>",
             _row(["Photo", prompt, f"Depth of {model}", "Truth", f"Error of {model}"]),
             f'<img alt="" src="data:image/jpeg;base64,{b64encode(frame.jpeg).decode()}">',
             _row(["", depth_key, depth_key, depth_key, error_key]),

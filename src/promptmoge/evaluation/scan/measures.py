@@ -109,7 +109,7 @@ class FrameScorer:
         depth = nearest(estimate.depth, self.photo.grey.shape).clip(*_DEPTH_RANGE) / np.float32(scale)
         everywhere, at_edges = [], []
         for other, in_view in zip(self.withheld, self._in_view, strict=True):
-            warped = cv2.remap(other.grey.astype(np.float32), self._pixels_in(other, depth), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+            warped = cv2.remap(other.grey.astype(np.float32), self._pixels_in(other, depth), None, cv2.INTER_LINEAR)
             dissimilarity = _dissimilarity(self.photo.grey, warped)
             everywhere.append(dissimilarity[in_view])
             at_edges.append(dissimilarity[in_view & self._edge_pixels])
