@@ -123,7 +123,7 @@ class Bundle:
         spread[:, 6, -2] = spread[:, 7, -1] = 1
         flat = rows.reshape(count, -1, 8)
         products = (spread.mT @ (flat.mT @ flat) @ spread).sum(0)
-        coupling = np.einsum("kna,knac->nkc", by_depth, rows).reshape(len(log_depth), -1) @ np.vstack(spread)
+        coupling = np.einsum("kna,knac->nkc", by_depth, rows).reshape(-1, 8 * count) @ spread.reshape(8 * count, -1)
 
         from_sensor = log_depth - tracks.sensed - self.log_depth_scales[tracks.host]
         weights = tracks.depth_precision**2 / (1 + np.abs(from_sensor) / _DEPTH_OUTLIER)
@@ -173,7 +173,7 @@ class Bundle:
         strayed = logarithm(inverse(self._anchor_pose) @ self.poses[priors.anchor])
         yield _factor(_pose_unknowns(priors.anchor), np.eye(6) / _ANCHOR_SIGMA, strayed / _ANCHOR_SIGMA)
         sigmas = np.hypot(_DEPTH_SCALE_SIGMA, self.log_depth_scales / 2)  # Cauchy, so one bad frame rescales no others
-        scalars = list(zip(map(_scale_unknown, range(len(sigmas))), self.log_depth_scales, sigmas, strict=True))
+        scalars = [(_scale_unknown(n), value, sigmas[n]) for n, value in enumerate(self.log_depth_scales.tolist())]
         scalars.append((_FOCAL, self.log_focal_scale, _FOCAL_SIGMA if priors.free_focal else _FIXED))
         scalars.append((_MOTION_SCALE, self.log_motion_scale, _MOTION_SCALE_SIGMA))
         for unknown, value, sigma in scalars:

@@ -10,6 +10,7 @@ from promptmoge.reconstruction.consistency import reproject
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 
 SAME_PLACE = 0.025  # a `displacement` that refinement removes unaided; more is a fault of the poses
+OUTLINE_CONFLICT = 0.05  # what outlines and thin parts cause between sound frames
 _TOLERANCE, _TOLERANCE_PER_METRE = 0.035, 0.005  # of depth; a sensor's relative error grows with the range
 _MIN_OVERLAP = 0.08
 _APART = 0.25  # of depth: so far in front of a surface is another object, not that surface out of place

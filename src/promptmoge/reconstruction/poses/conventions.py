@@ -8,7 +8,7 @@ from scipy.linalg import null_space
 from scipy.spatial.transform import Rotation
 
 from promptmoge.geometry.poses import FLIP_YZ, inverse, rigid
-from promptmoge.reconstruction.poses.comparison import SAME_PLACE, compare, displacement
+from promptmoge.reconstruction.poses.comparison import OUTLINE_CONFLICT, SAME_PLACE, compare, displacement
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence
@@ -16,7 +16,6 @@ from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence
 SAME_SCALE = 1.1  # ARKit's tracking and its LiDAR differ by up to 4 %
 _PAIRS, _DEPTH_PAIRS = 24, 6
 _BASELINES = np.geomspace(0.01, 0.6, 13)  # tried between frames two apart, as shares of the range
-_SOUND_CONFLICT = 0.06  # outlines and thin parts cause up to this much
 _NOISE = 0.003  # the `displacement` of a measured motion from the true one
 # The columns are OpenCV's axes in the pose's own.
 _NAMED_AXES = {
@@ -103,7 +102,7 @@ def _by_depth(frames: list[Keyframe], poses: np.ndarray) -> Convention:
         fits = (compare(frames[i], frames[j], motion) for (i, j), motion in zip(pairs, motions, strict=True))
         return float(np.quantile([fit.conflict if fit.overlaps else 1 for fit in fits], 0.6))
 
-    if len(pairs) < 3 or (given := conflict(Convention())) < _SOUND_CONFLICT / 2:
+    if len(pairs) < 3 or (given := conflict(Convention())) < OUTLINE_CONFLICT / 2:
         return Convention()
     unscaled = _unscaled(_NAMED_AXES.items())
     candidates = unscaled.copy()
@@ -118,8 +117,8 @@ def _by_depth(frames: list[Keyframe], poses: np.ndarray) -> Convention:
         best = min((replace(best, scale=best.scale * factor) for factor in np.geomspace(0.8, 1.25, 9)), key=conflict)
     least = conflict(best)
     # A flat wall looks the same from anywhere along it, and so says nothing of the scale.
-    distinct = best.scale == 1 or conflict(replace(best, scale=0.0)) > 2 * least + _SOUND_CONFLICT / 2
-    return best if distinct and least < min(given / 2, _SOUND_CONFLICT) else Convention()
+    distinct = best.scale == 1 or conflict(replace(best, scale=0.0)) > 2 * least + OUTLINE_CONFLICT / 2
+    return best if distinct and least < min(given / 2, OUTLINE_CONFLICT) else Convention()
 
 
 def find_convention(

@@ -36,6 +36,7 @@ def measure(first: Keyframe, second: Keyframe) -> Measurement | None:
 
 
 def measure_pairs(frames: list[Keyframe], pairs: Iterable[Pair]) -> dict[Pair, Measurement]:
-    pairs = sorted(set(pairs))
-    found = in_parallel(lambda pair: measure(frames[pair[0]], frames[pair[1]]), pairs)
-    return {pair: measurement for pair, measurement in zip(pairs, found, strict=True) if measurement}
+    def measure_pair(pair: Pair) -> tuple[Pair, Measurement | None]:
+        return pair, measure(frames[pair[0]], frames[pair[1]])
+
+    return {pair: found for pair, found in in_parallel(measure_pair, sorted(pairs)) if found}

@@ -14,6 +14,7 @@ _REVISITS = 2  # partners of each frame from other moments of the scan
 _SAME_VISIT = 5  # frames
 _CANDIDATES = 48
 _WORDS = 1024
+_MAX_LANDMARKS = 80
 
 
 def in_sequence(count: int, gaps: tuple[int, ...]) -> list[Pair]:
@@ -23,6 +24,11 @@ def in_sequence(count: int, gaps: tuple[int, ...]) -> list[Pair]:
 def evenly(items: list[T], most: int) -> list[T]:
     """A sample from all along the list."""
     return [items[number] for number in np.linspace(0, len(items) - 1, min(len(items), most)).astype(int)]
+
+
+def landmarks(count: int) -> np.ndarray:
+    """The frames that others may return to. With their number bounded, so is the fill-in of a sparse solve."""
+    return np.arange(0, count, -(-count // _MAX_LANDMARKS))
 
 
 def _other_visits(frame: int, ranked: np.ndarray, most: int) -> list[Pair]:
@@ -35,17 +41,18 @@ def _other_visits(frame: int, ranked: np.ndarray, most: int) -> list[Pair]:
 
 
 def revisits(frames: list[Keyframe], poses: np.ndarray) -> list[Pair]:
-    """Frames from other moments that, by these poses, look at the same place from a like direction."""
+    """Landmarks from other moments that, by these poses, look at the same place from a like direction."""
     ranges, looks = np.array([frame.range for frame in frames]), poses[:, :3, 2]
     centres = poses[:, :3, 3] + ranges[:, None] * looks
     keys = np.hstack([centres / np.median(ranges), looks])
-    distances, nearest = KDTree(keys).query(keys, _CANDIDATES, distance_upper_bound=1.0)
-    found = (_other_visits(n, nearest[n, np.isfinite(distances[n])], _REVISITS) for n in range(len(frames)))
+    marks = landmarks(len(frames))
+    distances, nearest = KDTree(keys[marks]).query(keys, _CANDIDATES, distance_upper_bound=1.0)
+    found = (_other_visits(n, marks[nearest[n, np.isfinite(distances[n])]], _REVISITS) for n in range(len(frames)))
     return sorted({pair for pairs in found for pair in pairs})
 
 
 def lookalikes(frames: list[Keyframe]) -> list[Pair]:
-    """For each frame, the one from another moment whose photo is most alike, by a tf-idf bag of visual words."""
+    """For each frame, the landmark from another moment whose photo is most alike, by a tf-idf bag of visual words."""
     share = -(-_WORDS // len(frames))
     generator = np.random.default_rng(0)
     words = np.concatenate([generator.permutation(frame.features.descriptors)[:share] for frame in frames])
@@ -59,5 +66,7 @@ def lookalikes(frames: list[Keyframe]) -> list[Pair]:
         counts[number] = np.bincount(nearest, minlength=len(words))
     bags = np.sqrt(counts) * np.log((len(frames) + 1) / np.maximum((counts > 0).sum(0), 1)).astype(np.float32)
     bags /= np.maximum(np.linalg.norm(bags, axis=1, keepdims=True), 1e-9)
-    found = (_other_visits(n, np.argsort(-bags @ bag, kind="stable")[:_CANDIDATES], 1) for n, bag in enumerate(bags))
+    marks = landmarks(len(frames))
+    ranked = marks[np.argsort(-bags @ bags[marks].T, kind="stable")]
+    found = (_other_visits(n, ranked[n], 1) for n in range(len(frames)))
     return sorted({pair for pairs in found for pair in pairs})

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from promptmoge.reconstruction.poses.bundle import Bundle, Priors, Tracks
+from promptmoge.reconstruction.poses.comparison import OUTLINE_CONFLICT, compare
 from promptmoge.reconstruction.poses.features import rays_through
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
-from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence, revisits
+from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence, landmarks, revisits
 from promptmoge.reconstruction.poses.patches import track
 from promptmoge.reconstruction.workers import in_parallel
 
@@ -75,10 +76,12 @@ def _patch_tracks(bundle: Bundle, host: int, targets: list[int]) -> Tracks | Non
 
 def _track_targets(count: int, loops: list[Pair]) -> dict[int, list[int]]:
     """Where to look for each frame's patches: close by, where the scan returns, then further along."""
-    targets = defaultdict(list)
-    for first, second in dict.fromkeys([*in_sequence(count, _NEAR_GAPS), *loops, *in_sequence(count, _WIDE_GAPS)]):
-        targets[first].append(second)
-        targets[second].append(first)
+    targets, marks = defaultdict(list), set(landmarks(count).tolist())
+    along = set(in_sequence(count, _NEAR_GAPS + _WIDE_GAPS))
+    for pair in dict.fromkeys([*in_sequence(count, _NEAR_GAPS), *loops, *in_sequence(count, _WIDE_GAPS)]):
+        for host, target in (pair, pair[::-1]):
+            if pair in along or target in marks:
+                targets[host].append(target)
     return {host: others[:_MAX_TARGETS] for host, others in targets.items()}
 
 
@@ -118,7 +121,7 @@ def _surfaces_improve(before: Bundle, after: Bundle, pairs: list[Pair]) -> bool:
     return bool(errors[0] > 1.2 * errors[1])
 
 
-def _misread(tracks: list[Tracks], offsets: list[np.ndarray]) -> list[int]:
+def _misread(bundle: Bundle, tracks: list[Tracks], offsets: list[np.ndarray]) -> list[int]:
     """Frames whose sensor is far from many triangulated tracks, while the frames around it are not.
 
     Glass, mirrors and long range mislead a sensor for many frames in a row, and those are worth keeping.
@@ -132,7 +135,10 @@ def _misread(tracks: list[Tracks], offsets: list[np.ndarray]) -> list[int]:
     for host, share in shares.items():
         around = [shares[host + gap] for gap in (-1, 1) if host + gap in shares]
         if len(around) == 2 and share > _MISREAD_SHARE + 3 * max(around):
-            misread.append(host)
+            others = (host - 1, host + 1)
+            fits = (compare(bundle.frames[host], bundle.frames[n], bundle.motion(host, n)) for n in others)
+            if all(fit.conflict > 2 * OUTLINE_CONFLICT for fit in fits):  # or else the tracks are at fault
+                misread.append(host)
     return misread
 
 
@@ -163,5 +169,5 @@ def refine(frames: list[Keyframe], poses: np.ndarray, priors: Priors, measured: 
     scales = np.exp(bundle.log_depth_scales).tolist()
     rescaled = [frame.rescaled(focal_scale, scale) for frame, scale in zip(frames, scales, strict=True)]
     motion_scale = float(np.exp(bundle.log_motion_scale))
-    misread = _misread(tracks, [offsets for _, offsets in after])
+    misread = _misread(bundle, tracks, [offsets for _, offsets in after])
     return Refinement(rescaled, bundle.poses, motion_scale, worthwhile, summary, misread)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from promptmoge.geometry.poses import exponential, inverse
-from promptmoge.reconstruction.poses.comparison import SAME_PLACE, Fit, compare, displacement
+from promptmoge.reconstruction.poses.comparison import OUTLINE_CONFLICT, SAME_PLACE, Fit, compare, displacement
 from promptmoge.reconstruction.poses.icp import align
 from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
@@ -18,7 +18,6 @@ from promptmoge.reconstruction.poses.pairs import Pair, in_sequence
 _ABRUPT, _FAR = 2.5, 8  # times the scan's median step
 _JERK = 3  # times the median change from one step to the next
 _FAR_RANGES = 1.5  # and a far step is longer than this many times the depth
-_OUTLINE_CONFLICT = 0.05  # what outlines and thin parts cause between sound frames
 _WALKING_SPEED = 2.5  # metres a second
 _DRIFT, _DRIFT_PER_RANGE = 0.15, 0.05  # a loop's error, as a `displacement`: at least, and for each range walked
 _MAX_DRIFT = 0.5
@@ -58,8 +57,8 @@ def _outweighs(measured: Fit, given: Fit, abrupt: bool) -> bool:
     if not given.overlaps or given.conflict > 0.8:
         return True
     if given.likeness < 0.7 * measured.likeness:
-        return abrupt or measured.conflict < given.conflict + _OUTLINE_CONFLICT
-    return abrupt and given.conflict > 2 * measured.conflict + _OUTLINE_CONFLICT
+        return abrupt or measured.conflict < given.conflict + OUTLINE_CONFLICT
+    return abrupt and given.conflict > 2 * measured.conflict + OUTLINE_CONFLICT
 
 
 def _is_strong(measured: Measurement) -> bool:
@@ -106,16 +105,16 @@ class Mender:
             if fit.overlaps and found.conflict < fit.conflict / 4:
                 return motion
             # One bare wall fits any other, so frames that did not overlap must fit in one place only.
-            if not fit.overlaps and found.conflict < _OUTLINE_CONFLICT:
+            if not fit.overlaps and found.conflict < OUTLINE_CONFLICT:
                 nudges = exponential(0.1 * second.range * np.eye(6)[3:]) @ motion
-                if all(compare(first, second, nudge).conflict > found.conflict + _OUTLINE_CONFLICT for nudge in nudges):
+                if all(compare(first, second, nudge).conflict > found.conflict + OUTLINE_CONFLICT for nudge in nudges):
                     return motion
         return None
 
     def _has_odd_frame(self, step: int) -> bool:
         """Whether the poses are sound across one of the step's frames, whose depth is then the likelier fault."""
         bridges = (self._fit(n, n + 2) for n in (step - 1, step) if 0 <= n < len(self.frames) - 2)
-        return any(fit.overlaps and fit.conflict < 2 * _OUTLINE_CONFLICT for fit in bridges)
+        return any(fit.overlaps and fit.conflict < 2 * OUTLINE_CONFLICT for fit in bridges)
 
     def _links(self, pair: Pair, measured: Measurement | None) -> Iterator[Link]:
         step, successive = pair[0], pair[1] == pair[0] + 1
@@ -132,7 +131,7 @@ class Mender:
             )
             if believed:
                 return
-        if fit.overlaps and not fit.contradicts and (not abrupt or fit.conflict < _OUTLINE_CONFLICT):
+        if fit.overlaps and not fit.contradicts and (not abrupt or fit.conflict < OUTLINE_CONFLICT):
             yield Link(pair, Evidence.GIVEN_AND_DEPTH)
         elif successive:
             yield Link(pair, Evidence.DOUBTED if abrupt or fit.contradicts else Evidence.GIVEN)
