@@ -11,7 +11,7 @@ kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"cont
 
 @kernel
 def row(points: np.ndarray, index: int) -> Vector:
-    return np.float64(points[index, 0]), np.float64(points[index, 1]), np.float64(points[index, 2])  # type: ignore[return-value]
+    return np.float64(points[index, 0]), np.float64(points[index, 1]), np.float64(points[index, 2])
 
 
 @kernel

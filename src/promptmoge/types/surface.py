@@ -19,7 +19,7 @@ class Texture(NamedTuple):
         """[N, 3] uint8 at [N, 2] places, interpolated."""
         places = np.zeros((len(uv) // _REMAP_WIDTH + 1, _REMAP_WIDTH, 2), np.float32)
         places.reshape(-1, 2)[: len(uv)] = uv * self.image.shape[1::-1] - 0.5
-        colours = cv2.remap(self.image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        colours = cv2.remap(self.image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return colours.reshape(-1, 3)[: len(uv)]
 
 
