@@ -39,9 +39,9 @@ def outputs_for(kinds: Collection[str]) -> list[str]:
     return ["depth", "intrinsics", "metric_fit", *(output for kind, output in _NEEDS.items() if kind in kinds)]
 
 
-def of_prediction(frame: Frame, prediction: Prediction, kinds: Collection[str]) -> FrameResult:
+def of_prediction(frame: Frame, prediction: Prediction, kinds: Collection[str], keep_doubtful: bool) -> FrameResult:
     maps = {name: tensor.cpu().numpy() for name, tensor in prediction.items()}
-    support = prediction.support().numpy() if "points" in kinds else None
+    support = prediction.support().numpy() if "points" in kinds and not keep_doubtful else None
     view = DepthMap(maps["depth"], camera_of(prediction), np.eye(4), support, maps.get("uncertainty"))
     return FrameResult(frame.name, view, maps.get("normal"), frame, details_of(prediction))
 
@@ -61,8 +61,9 @@ def write_files(folder: Path, result: FrameResult, kinds: Collection[str]) -> No
     name, view, normals, frame, _ = result
 
     def write_points(path: Path) -> None:
-        assert frame is not None and view.weight is not None
-        write_cloud(path, view.points(), frame.image, view.on_surface() & (view.weight > 0), f"metres; {AXES}")
+        assert frame is not None
+        keep = view.on_surface() & (view.trusted().depth > 0)
+        write_cloud(path, view.points(), frame.image, keep, f"metres; {AXES}")
 
     def write_preview(path: Path) -> None:
         assert frame is not None

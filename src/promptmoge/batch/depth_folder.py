@@ -86,7 +86,7 @@ class _Run:
         thumbnails = {}
 
         def write(frame: Frame, prediction: Prediction) -> None:
-            result = of_prediction(frame, prediction, self.kinds)
+            result = of_prediction(frame, prediction, self.kinds, self.options.keep_doubtful)
             entry = self._write(result, frame.pose if posed else None, self.inputs[frame.name])
             if entry["pose"] is not None:
                 thumbnails[frame.name] = _thumbnail(millimetres(result.view.depth), entry)

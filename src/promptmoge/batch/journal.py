@@ -41,6 +41,7 @@ def identity_of(model: DepthModel, capture: Capture, options: ScanOptions) -> di
         "num_tokens": options.model.num_tokens,
         "gauge_poly": options.model.gauge_poly,
         "single_frame": options.single_frame,
+        "keep_doubtful": options.keep_doubtful,
     }
 
 

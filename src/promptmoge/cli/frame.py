@@ -86,7 +86,7 @@ def write_frame(
     _print_summary(record, out)
 
 
-def run_frame(command: "Infer", image: Path, keep_doubtful: bool = False) -> None:
+def run_frame(command: "Infer", image: Path, keep_doubtful: bool) -> None:
     from promptmoge.geometry.camera import pinhole
     from promptmoge.io.fingerprints import files_fingerprint
     from promptmoge.io.loose_files import read_frame

@@ -46,7 +46,8 @@ class Fuse(ScanCommand):
             object=self.object,
         )
         capture = self.open(self.capture)
-        with claim_mesh(self.out, capture, self.overwrite) as output:
+        # A name that the user chose may be reused for another scan's mesh; the default one may not.
+        with claim_mesh(self.out, capture, self.overwrite, any_source=self.out != Fuse.out) as output:
             with self.reconstruct(capture, full_size=False) as scan:
                 mesh = scan.mesh(**asdict(options))
             mesh.write(output, self.out.name, cloud=cloud, with_preview=True)

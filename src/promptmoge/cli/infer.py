@@ -32,6 +32,8 @@ class Infer(CaptureCommand):
     """Of a scan: refine the poses before matching the photos."""
     save: tuple[Literal["npy", "normals", "points", "preview", "uncertainty"], ...] = ()
     """Of a scan: what to write for each frame besides its depth PNG."""
+    keep_doubtful: bool = False
+    """In point clouds, also keep depth far from any reading that the sensor has confidence in."""
     engine: Literal["local", "ray"] = "local"
     """Of scans: one after another here, or many at once on Ray."""
     address: str | None = None
@@ -60,7 +62,7 @@ class Infer(CaptureCommand):
 
     def run(self) -> None:
         if self.image and not (self.captures or self.poses):
-            run_frame(self, self.image)
+            run_frame(self, self.image, self.keep_doubtful)
         elif self.captures and not any((self.image, self.depth, self.conf, self.intrinsics)):
             self._run_captures()
         else:
@@ -76,6 +78,7 @@ class Infer(CaptureCommand):
             frames=self.frames,
             single_frame=self.single_frame,
             refine=self.refine,
+            keep_doubtful=self.keep_doubtful,
             verbose=True,
             model=self.model_options(),
         )

@@ -56,7 +56,7 @@ def _inverse_depth(view: DepthMap, scale: float) -> np.ndarray:
     """uint16. Inria's trainer has no value for unknown, and takes 0 for infinity; so outlines keep their depth."""
     assert view.weight is not None
     width = 2 * round(_OUTLINE_GAP * max(view.depth.shape) / 2) + 3
-    known = cv2.morphologyEx(np.uint8(view.weight > 0), cv2.MORPH_CLOSE, np.ones((width, width), np.uint8))
+    known = cv2.morphologyEx((view.weight > 0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((width, width), np.uint8))
     levels = np.divide(_INVERSE_LEVELS / scale, view.depth, np.zeros_like(view.depth), where=view.depth * known > 0)
     return np.minimum(levels + 0.5, _INVERSE_LEVELS - 1).astype(np.uint16)
 

@@ -74,7 +74,7 @@ class _Lines:
         return bool(0 < self._profile(2).sum() < _MAX_ROUGHNESS * self.strength)
 
     def is_blocky(self) -> bool:
-        return self.step_places <= self.pixels / _FACTOR_BANDS[0]
+        return bool(self.step_places <= self.pixels / _FACTOR_BANDS[0])
 
     def proposals(self, kernel: Kernel) -> set[int]:
         """The cell counts whose frequency, in the phase of the kernel's knots, is strongest in the differences."""

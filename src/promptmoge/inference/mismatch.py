@@ -102,7 +102,7 @@ def _alternatives(outlines: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
     for flags in product((False, True), repeat=3):
         turn = Orientation(*flags)
         if any(turn) and turn.size((height, width)) == (height, width):
-            signs = np.float32([-1 if turn.transpose else 1, -1 if turn.flip_rows != turn.flip_columns else 1])
+            signs = np.where([turn.transpose, turn.flip_rows != turn.flip_columns], np.float32(-1), np.float32(1))
             yield turn.map(outlines) * signs, f"{_turn_cause(turn)} compared with the photo"
     centre = (np.array([[width], [height]]) - 1) / 2
     for zoom in _ZOOMS:

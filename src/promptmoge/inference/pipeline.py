@@ -41,7 +41,7 @@ def _checked(
 
 
 def _require_alike(frames: list[_Input]) -> None:
-    shapes = {
+    shapes: dict[str, set[object]] = {
         "photos": {frame.image.shape for frame in frames},
         "depth": {frame.sensor and frame.sensor.depth.shape for frame in frames},
         "intrinsics": {frame.intrinsics is None for frame in frames},
@@ -177,13 +177,14 @@ def infer(
         gauge_poly: Degree of the surface that corrects tilt and bow; 0 for none.
         fill: Whether cells without a reading first take the nearest one.
         calibration_lut: The device's table, with lists `log_depth` and `log_ratio`.
-        intrinsics: (fx, fy, cx, cy) or a [3, 3] matrix, in the photo's pixels.
-            Without them, S assumes a typical phone's and the
-            other models estimate them; `report.intrinsics_source` says which.
+        intrinsics: (fx, fy, cx, cy) or a [3, 3] matrix, in the photo's pixels. Without them, S assumes a
+            typical phone's and the other models estimate them; `report.intrinsics_source` says which.
         outputs: The names to return, if the model has them. S saves the time of the others.
         check_match: Whether to compare the depth's outlines with the photo's. Depth that is plainly flipped or from
             another lens is then refused, and depth that the photo contradicts gets a wide `uncertainty`.
     """
-    inputs = ([image], [lidar_depth], [lidar_conf])
     options = (refine_steps, num_tokens, gauge_poly, fill, calibration_lut)
-    return infer_batch(model, *inputs, *options, [intrinsics], outputs=outputs, check_match=check_match)[0]
+    (prediction,) = infer_batch(
+        model, [image], [lidar_depth], [lidar_conf], *options, [intrinsics], outputs=outputs, check_match=check_match
+    )
+    return prediction

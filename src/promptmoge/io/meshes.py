@@ -91,7 +91,7 @@ def read_surface(path: Path) -> Surface:
     """A mesh or point cloud from .glb, .ply or .obj. With a texture, the vertices' colours are taken from it."""
     kind = path.suffix.lower()[1:]
     with reading(path, "mesh") as file, decoding():
-        data, beside = file.read(), trimesh.resolvers.FilePathResolver(path)
+        data, beside = file.read(), trimesh.resolvers.FilePathResolver(str(path))
         parts = trimesh.load_scene(io.BytesIO(data), kind, resolver=beside, process=False)
         geometry = _single_geometry(parts)
         if not isinstance(geometry, trimesh.Trimesh | trimesh.PointCloud) or not len(geometry.vertices):

@@ -122,7 +122,7 @@ def find_contradictions(views: Sequence[DepthMap]) -> Contradictions:
             too_far[other][targets[(support[number][through] > 1) & ~ghost[through]]] = 1
 
     for mask, blamed, confirmations in zip(masks, too_far, support, strict=True):
-        blamed = cv2.morphologyEx(blamed.reshape(mask.shape), cv2.MORPH_CLOSE, _WIDE)
-        mask |= _wide_patches(blamed & (confirmations == 0).reshape(mask.shape))
+        closed = cv2.morphologyEx(blamed.reshape(mask.shape), cv2.MORPH_CLOSE, _WIDE)
+        mask |= _wide_patches(closed & (confirmations == 0).reshape(mask.shape))
     # The median of an absolute difference of two normal errors is 0.95 of one's standard deviation.
     return Contradictions(masks, float(np.median(medians)) / 0.95 if medians else 0.0)

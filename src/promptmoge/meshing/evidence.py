@@ -71,8 +71,8 @@ class Evidence:
         assert view.weight is not None
         if not self._contradicted[name].any():
             return view
-        kept = (~self._contradicted[name]).astype(np.uint8)
-        kept = cv2.resize(kept, view.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        sound = (~self._contradicted[name]).astype(np.uint8)
+        kept = cv2.resize(sound, view.depth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return replace(view, weight=view.weight * kept)
 
     def view(self, name: str) -> DepthMap:

@@ -24,15 +24,18 @@ def is_cloud(path: Path, cloud: bool) -> bool:
 
 
 def claim_for_scan(
-    record: Path, names: Collection[str], capture: Capture, overwrite: bool, whole_folder: bool = False
+    record: Path, names: Collection[str], capture: Capture, overwrite: bool, **options: bool
 ) -> AbstractContextManager[Output]:
+    """`options` are those of `claim`."""
     inputs = [source for frame in capture.records for source in frame.sources]
     source = scan_fingerprint(capture)
-    return claim(record, names, source=source, overwrite=overwrite, inputs=inputs, whole_folder=whole_folder)
+    return claim(record, names, source=source, overwrite=overwrite, inputs=inputs, **options)
 
 
-def claim_mesh(path: Path, capture: Capture, overwrite: bool) -> AbstractContextManager[Output]:
+def claim_mesh(
+    path: Path, capture: Capture, overwrite: bool, any_source: bool = False
+) -> AbstractContextManager[Output]:
     from promptmoge.io.meshes import files_of
 
     names = [*files_of(path), path.with_suffix(PREVIEW_SUFFIX).name]
-    return claim_for_scan(path.with_suffix(RECORD_SUFFIX), names, capture, overwrite)
+    return claim_for_scan(path.with_suffix(RECORD_SUFFIX), names, capture, overwrite, any_source=any_source)

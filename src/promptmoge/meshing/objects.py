@@ -81,7 +81,8 @@ def _largest_plane(points: np.ndarray, normals: np.ndarray, tolerance: float) ->
 
 def _walls(points: np.ndarray, normals: np.ndarray, tolerance: float) -> list[np.ndarray]:
     """The one or two large upright planes that face the origin."""
-    walls, left = [], np.abs(normals[:, 1]) < 0.3
+    walls: list[np.ndarray] = []
+    left = np.abs(normals[:, 1]) < 0.3
     while len(walls) < 2 and left.mean() > _MIN_PLANE_SHARE:
         plane, inliers = _largest_plane(points[left], normals[left], tolerance)
         if inliers.sum() < _MIN_PLANE_SHARE * len(points) or plane[3] < tolerance:

@@ -70,7 +70,9 @@ def _initial_quadrics(
             if sharing == 1:
                 for end in (np.int64(vertex), np.int64(following)):
                     border[end] = True
-                    _add_plane(quadrics, end, cross(edge, normal), point, _BORDER_WEIGHT * importance[end] / area**2)
+                    _add_plane(
+                        quadrics, int(end), cross(edge, normal), point, _BORDER_WEIGHT * importance[end] / area**2
+                    )
         for axis in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)):
             _add_plane(quadrics, vertex, axis, point, _POINT_WEIGHT * total)
     return quadrics, border
@@ -157,7 +159,7 @@ def _collapse(
     starts, around = _faces_around(faces, len(vertices))
     merged, marks = np.zeros(len(vertices), np.bool_), np.full(len(vertices), -1, np.int32)
     for a in candidates:
-        b = np.int64(partners[a])
+        b = int(partners[a])
         if excess <= 0 or merged[a] or merged[b]:
             continue
         at_a, at_b = around[starts[a] : starts[a + 1]], around[starts[b] : starts[b + 1]]

@@ -44,8 +44,8 @@ def _seen_area(views: list[DepthMap], cell: float) -> float:
 
 def choose_voxel(evidence: Evidence, *, whole_scan: bool = True) -> float:
     """The finest voxel, in metres, that the range and the noise justify, and for a `whole_scan` its size allows."""
-    resolution = _VOXELS_PER_DEPTH if whole_scan else _OBJECT_VOXELS_PER_DEPTH
-    resolution = min(resolution, _VOXELS_PER_PIXEL * evidence.focal)
+    finest = _VOXELS_PER_DEPTH if whole_scan else _OBJECT_VOXELS_PER_DEPTH
+    resolution = min(finest, _VOXELS_PER_PIXEL * evidence.focal)
     voxel = max(evidence.scan.typical_depth / resolution, _VOXEL_PER_NOISE * evidence.noise, _MIN_VOXEL)
     views = [view for view in evidence.thumbnails.values() if view.depth.any()]
     if whole_scan and views:

@@ -152,7 +152,7 @@ def _facing(view: DepthMap) -> np.ndarray:
     """[H, W]: metres along the surface's normal for each metre of depth."""
     coarse = view.trusted().reduced(_NORMALS_SIDE)
     facing = np.abs(np.einsum("ijk,ijk->ij", coarse.points(), coarse.normals())) / np.maximum(coarse.depth, 1e-6)
-    known = np.float32(coarse.depth > 0)
+    known = (coarse.depth > 0).astype(np.float32)
     facing = (cv2.blur(facing, (3, 3)) + 1e-3) / (cv2.blur(known, (3, 3)) + 2e-3)
     return cv2.resize(facing.clip(_MIN_FACING, 1), view.depth.shape[::-1])
 

@@ -129,7 +129,7 @@ def _mistake_in(fx: float, fy: float, cx: float, cy: float, size: tuple[int, ...
     if 0 < max(fx, fy) < _MAX_NORMALISED_FOCAL and 0 < cx < 1 and 0 < cy < 1:
         return f"they are normalised, as `infer` returns them, so multiply fx and cx by {width}, fy and cy by {height}"
     for order in permutations((fx, fy, cx, cy)) if abs(fx - fy) > _SQUARE_PIXELS * fx else ():
-        if is_usual_camera(*order, size):
+        if is_usual_camera(order[0], order[1], order[2], order[3], size):
             return "they are in another order, and as fx,fy,cx,cy would be " + ",".join(f"{v:g}" for v in order)
     # A centred camera has these at 1; one for a photo k times the size has both at k.
     factor_x, factor_y = 2 * cx / width, 2 * cy / height

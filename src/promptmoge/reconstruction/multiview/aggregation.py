@@ -59,12 +59,9 @@ def _winners(totals: np.ndarray, winners: np.ndarray) -> None:
             packed = np.uint16(0xFFFF)
             for k in range(count):  # the hypothesis rides in the low byte, so that the minimum vectorises
                 packed = min(packed, np.uint16((np.uint16(totals[y, x, k]) << 8) | k))
-            best = np.int64(packed & 0xFF)
-            before, lowest, after = (
-                totals[y, x, max(best - 1, 0)],
-                totals[y, x, best],
-                totals[y, x, min(best + 1, count - 1)],
-            )
+            best = int(packed & 0xFF)
+            before, after = totals[y, x, max(best - 1, 0)], totals[y, x, min(best + 1, count - 1)]
+            lowest = totals[y, x, best]
             # Equiangular interpolation, which suits a cost that grows in proportion to the distance.
             winners[y, x] = best + (np.float32(before) - after) / (2 * max(np.float32(max(before, after)) - lowest, 1))
 

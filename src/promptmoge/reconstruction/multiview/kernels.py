@@ -43,7 +43,7 @@ _LIKENESS = np.exp(-np.minimum(np.arange(3 * 256) / _COLOUR_SCALE, 6)).astype(np
 @_inlined
 def likeness(first: np.ndarray, y: int, x: int, second: np.ndarray, row: int, column: int) -> float:
     """A bilateral filter's range weight, between pixels of two [·, ·, 3] uint8 pictures."""
-    distance = 0
+    distance = np.int64(0)
     for channel in range(3):
         distance += abs(np.int64(first[y, x, channel]) - np.int64(second[row, column, channel]))
     return _LIKENESS[distance]

@@ -64,7 +64,7 @@ class SurfaceFilter:
 
     def plane(self, values: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
         """The value of the weighted least-squares plane around each pixel. Unlike a mean, it keeps slopes at rims."""
-        y, x = np.indices(values.shape, np.float32) - np.float32(values.shape)[:, None, None] / 2
+        y, x = np.indices(values.shape, np.float32) - np.array(values.shape, np.float32)[:, None, None] / 2
         weights = weights + _TINY
         terms = [x, y, values, x * x, x * y, y * y, x * values, y * values]
         total, *sums = self.blur([weights, *(weights * term for term in terms)], reach)
