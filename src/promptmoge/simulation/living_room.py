@@ -36,8 +36,8 @@ def _table(width: float, height: float, depth: float) -> Mesh:
 
 def _seat(width: float) -> Mesh:
     """A sofa or an armchair that faces +Z."""
-    blocks = [((width, 0.36, 0.85), (0, 0.24, 0)), ((width, 0.8, 0.22), (0, 0.46, -0.36))]
-    blocks += [((0.2, 0.56, 0.85), (x, 0.34, 0)) for x in (-width / 2, width / 2)]
+    blocks = [((width, 0.36, 0.85), (0.0, 0.24, 0.0)), ((width, 0.8, 0.22), (0.0, 0.46, -0.36))]
+    blocks += [((0.2, 0.56, 0.85), (x, 0.34, 0.0)) for x in (-width / 2, width / 2)]
     return merge([blob(np.random.default_rng(0), size, squareness=1).moved(centre) for size, centre in blocks])
 
 

@@ -68,10 +68,10 @@ class Pool:
         raise InputError(f"{_TRIES} frames in a row could not be trained on: {fault}")
 
 
-def _held_out_rooms(sets: tuple[DataSet, ...]) -> set[str]:
+def _held_out_rooms(sets: tuple[DataSet, ...], min_rooms: int) -> set[str]:
     """A tenth of the rooms of each kind, by a hash of their names, so in any order of the sets.
 
-    A kind's only room, such as one's own scan beside a public data set, is trained on.
+    A kind with under `min_rooms`, such as one's own scan beside a public data set, is all trained on.
     """
     rooms = defaultdict[str, set[str]](set)
     for data in sets:
@@ -79,15 +79,15 @@ def _held_out_rooms(sets: tuple[DataSet, ...]) -> set[str]:
         rooms[kind].update(entry.room for entry in data.entries)
     held_out: set[str] = set()
     for names in rooms.values():
-        if len(names) > 1:
+        if len(names) >= min_rooms:
             shuffled = sorted(names, key=lambda room: (zlib.crc32(room.encode()), room))
             held_out.update(shuffled[: max(1, len(names) // _HELD_OUT)])
     return held_out
 
 
-def split_by_room(*sets: DataSet) -> tuple[list[Member], list[Member]]:
+def split_by_room(*sets: DataSet, min_rooms: int = 2) -> tuple[list[Member], list[Member]]:
     """Training and validation frames, with no room in both. With no room to spare, each set gives its last frames."""
-    held_out = _held_out_rooms(sets)
+    held_out = _held_out_rooms(sets, min_rooms)
     training, validation = [], []
     for data in sets:
         frames = [Member(data, entry) for entry in data.entries]

@@ -26,6 +26,7 @@ _MAX_WARP = 0.03  # a larger difference is a misplaced edge, and is left for the
 _EDGE_STEP = 0.05  # in log depth, within 3×3 cells
 _WINDOWS_TRIED = 3
 _TRIES = 30
+_MIN_ROOMS = 5  # with fewer, a room held out would be a quarter or more of the real data
 
 
 class Pair(NamedTuple):
@@ -75,7 +76,7 @@ def _split(paths: tuple[Path, ...], _process: int) -> list[list[list[Entry]]]:
             cause = "".join(f"; {note}" for note in data.notes)
             raise InputError(f"{data.name}: S learns from readings beside a better truth, and this has none{cause}")
     parts = []
-    for frames in split_by_room(*datasets):
+    for frames in split_by_room(*datasets, min_rooms=_MIN_ROOMS):
         by_dataset = [[frame.entry for frame in frames if frame.data is data] for data in datasets]
         parts.append([entries for entries in by_dataset if entries])
     return parts

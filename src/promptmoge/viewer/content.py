@@ -48,8 +48,8 @@ def _layer(view: DepthMap, keep: np.ndarray, limits: np.ndarray, frame: Frame | 
     layer.colourings["Depth"] = layers.by_depth(view.depth[keep], limits)
     if view.uncertainty is None and frame is not None and frame.depth is not None:
         levels = np.where(frame.depth > 0, 2 if frame.confidence is None else frame.confidence, 0).astype(np.uint8)
-        levels = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        layer.colourings["Uncertainty"] = layers.by_confidence(levels[keep])
+        enlarged = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        layer.colourings["Uncertainty"] = layers.by_confidence(enlarged[keep])
     return layer
 
 

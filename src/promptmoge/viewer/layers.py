@@ -83,7 +83,8 @@ def depth_range(depths: np.ndarray) -> np.ndarray:
 
 def by_depth(depths: np.ndarray, limits: np.ndarray) -> Colouring:
     near, far = np.log(limits)
-    return _scale(_ramp(np.log(depths), near, far), "Depth in metres", np.geomspace(*limits, _BAR_LABELS))
+    labels = np.exp(np.linspace(near, far, _BAR_LABELS))
+    return _scale(_ramp(np.log(depths), near, far), "Depth in metres", labels)
 
 
 def by_height(heights: np.ndarray, box: np.ndarray) -> Colouring:
