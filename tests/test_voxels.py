@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from promptmoge.models.moge.live_taps import LiveTapsLayer
 from promptmoge.models.moge.packed import PackedVoxelLayer
 from promptmoge.models.moge.private_ops import has_int8_products
 from promptmoge.models.moge.sparse import VoxelLayer
@@ -75,6 +76,13 @@ def test_integer_products_equal_the_simulation(dtype):
         assert torch.allclose(
             convolve(PackedVoxelLayer(layer, dtype), voxels, x), convolve(layer, voxels, x), atol=1e-5
         )
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_live_taps_equal_their_twin(quantised):
+    layer, voxels, x = layer_and_input(quantised)
+    with torch.no_grad():
+        assert torch.allclose(convolve(LiveTapsLayer(layer), voxels, x), convolve(layer, voxels, x), atol=1e-5)
 
 
 def test_triton_kernel_equals_its_twin_in_the_interpreter(request):

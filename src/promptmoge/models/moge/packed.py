@@ -74,7 +74,10 @@ class PackedVoxelLayer(VoxelLayer):
         self.register_buffer("matrix", matrix.to(dtype))
         self.register_buffer("input_step", input_step)
         self.register_buffer("output_step", output_step)
-        self.multiply = None if dtype == torch.int8 else PackedLinear(self.matrix, None, MIN_CHUNK_ROWS)
+        self.pack()
+
+    def pack(self) -> None:
+        self.multiply = None if self.matrix.dtype == torch.int8 else PackedLinear(self.matrix, None, MIN_CHUNK_ROWS)
 
     def encode(self, x: Tensor) -> Tensor:
         if self.input_step is not None:
