@@ -335,7 +335,14 @@ def test_only_the_error_along_a_line_counts_and_a_frames_shared_error_stretches_
     ends = np.array([[0, 0, 1.0], [0, 0, 2], [1, 0, 2]])
     apart = Layer(ends, {}, 0.01, bounds=Bounds(np.array([0.03, 0.04, 0.1]), np.arange(3), np.stack([np.eye(4)] * 3)))
     assert [distance_bound(apart, ends[pair]) for pair in ([0, 1], [1, 2])] == pytest.approx(
-        [np.hypot(0.05, 0.007)] * 2
+        [np.hypot(0.05, 0.009)] * 2
     )
     all_shared = replace(apart, bounds=Bounds(0.002 * ends[:, 2], np.zeros(3, int), np.eye(4)[None]))
-    assert distance_bound(all_shared, ends[:2]) == pytest.approx(0.007)  # the scale's error alone
+    assert distance_bound(all_shared, ends[:2]) == pytest.approx(0.009)  # the scale's error alone
+
+
+def test_close_ends_in_one_frame_share_the_sensors_warp():
+    ends = np.array([[0, 0, 1.0], [0, 0, 1.05]])
+    poses = np.stack([np.eye(4)] * 2)
+    one, two = (Layer(ends, {}, 0.01, bounds=Bounds(0.012 * ends[:, 2], np.array([0, n]), poses)) for n in (0, 1))
+    assert distance_bound(one, ends) < 0.4 * distance_bound(two, ends)

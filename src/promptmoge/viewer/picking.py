@@ -8,7 +8,8 @@ from promptmoge.viewer.layers import Layer
 
 _TOLERANCE = 0.002  # radians, about two pixels of the page
 FINEST = 0.001  # metres, as the page shows them
-_SCALE_ERROR = 0.007  # photos sharpen depth but keep the sensor's scale; sized on a printed board
+_SCALE_ERROR = 0.009  # photos sharpen depth but keep the sensor's scale; sized on a printed board
+_MAX_WARP, _WARP_REACH = 0.015, 0.5  # of the depth: the smooth part of an error, and how far it stays correlated
 _SPLAT_RADIUS, _SURFACE_THICKNESS = 1.5, 10  # in the cloud's spacings
 
 
@@ -58,7 +59,8 @@ def distance_bound(layer: Layer, ends: np.ndarray) -> float | None:
     """The 90 % bound of the distance between [2, 3] picked points.
 
     An error in depth moves a point along its camera's ray, and only the part along the line counts. Two points of one
-    frame also share some of their error, which stretches the distance instead of moving each end on its own.
+    frame also share some of their error, which stretches the distance instead of moving each end on its own. The
+    closer they are, the more they share of the sensor's warp too.
     """
     if layer.bounds is None:
         return None
@@ -68,9 +70,14 @@ def distance_bound(layer: Layer, ends: np.ndarray) -> float | None:
     rays = ends - poses[:, :3, 3]
     depths = (rays * poses[:, :3, 2]).sum(1)
     shares = layer.bounds.metres[nearest] / depths
-    shared = np.minimum(shared_bound(torch.from_numpy(depths)).numpy(), shares) * (cameras[0] == cameras[1])
+    is_one_frame = cameras[0] == cameras[1]
+    shared = np.minimum(shared_bound(torch.from_numpy(depths)).numpy(), shares) * is_one_frame
+    own = np.sqrt(shares**2 - shared**2)
     span = ends[1] - ends[0]
     length = np.linalg.norm(span) + 1e-9
-    own = np.sqrt(shares**2 - shared**2) * (rays @ span) / length
+    levers = rays @ span / length  # metres along the line that each end moves, for a whole share of its depth
+    correlation = is_one_frame * np.exp(-length / (_WARP_REACH * depths.mean()))
+    covariance = correlation * np.prod(np.minimum(own, _MAX_WARP) * levers)
     stretch = length * max(shared.max(), _SCALE_ERROR)
-    return max(float(np.linalg.norm([*own, stretch])), FINEST)
+    variance = np.square(own * levers).sum() - 2 * covariance + stretch**2
+    return max(float(np.sqrt(variance)), FINEST)
