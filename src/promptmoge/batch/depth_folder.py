@@ -138,7 +138,8 @@ class _Run:
         self._write_alone(apart, False, scan.report)
         if alone := self._made_alone([record.name for record in apart]):
             scan.report.notes.append(f"{len(alone)} of the frames left out have the model's depth alone, and no pose.")
-        return [name for name in self.records if name in {*scan.poses, *alone}], scan.report
+        written = {*scan.poses, *alone}
+        return [name for name in self.records if name in written], scan.report
 
     def finished_before(self) -> list[str]:
         """The summary of a finished multi-view run on the same input, if that is what the folder holds."""

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
 from torch.utils.data import Dataset, default_collate
 
 from promptmoge.datasets.sample import Entry, Sample
 from promptmoge.models.small.network import GUIDE_SCALE
+from promptmoge.models.small.preparation import needs_halving
 from promptmoge.simulation.photo import recolour
 from promptmoge.simulation.sensor import Reading, confident, densified, local_range, pooled
 from promptmoge.training.crops import Batch, as_example, randomly_turned
@@ -55,17 +57,26 @@ def without_warp(truth: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     return truth * np.exp(_resized(warp, truth.shape, cv2.INTER_LINEAR))
 
 
+def _on_working_grid(reading: Reading, photo_width: int) -> Reading:
+    """Halved as `infer` would halve it."""
+    while needs_halving(torch.from_numpy(reading.depth), photo_width):
+        height, width = reading.depth.shape
+        reading = pooled(reading, ((height + 1) // 2, (width + 1) // 2))
+    return reading
+
+
 def pair_of(sample: Sample) -> Pair:
-    """The photo and truth at a whole multiple of the sensor's grid, and no finer than the network sees them."""
+    """The photo and truth at a whole multiple of the working grid, and no finer than the network sees them."""
     assert sample.sensor is not None
-    grid = sample.sensor.depth.shape
+    reading = _on_working_grid(sample.sensor, sample.image.shape[1])
+    grid = reading.depth.shape
     ratio = min(max(round(sample.truth.shape[1] / grid[1]), 1), GUIDE_SCALE)
     size = (ratio * grid[0], ratio * grid[1])
-    truth = without_warp(_resized(sample.truth, size, cv2.INTER_NEAREST_EXACT), sample.sensor.depth)
+    truth = without_warp(_resized(sample.truth, size, cv2.INTER_NEAREST_EXACT), reading.depth)
     known = _resized((truth > 0).astype(np.float32), grid, cv2.INTER_AREA)
-    near_edge = local_range(np.log(np.maximum(densified(sample.sensor.depth), 1e-3))) > _EDGE_STEP
-    interest = known * (sample.sensor.depth > 0) * (0.1 + near_edge)
-    return Pair(_resized(sample.image, size, cv2.INTER_AREA), sample.sensor, truth, interest)
+    near_edge = local_range(np.log(np.maximum(densified(reading.depth), 1e-3))) > _EDGE_STEP
+    interest = known * (reading.depth > 0) * (0.1 + near_edge)
+    return Pair(_resized(sample.image, size, cv2.INTER_AREA), reading, truth, interest)
 
 
 @lru_cache(2)

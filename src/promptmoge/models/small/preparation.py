@@ -22,10 +22,11 @@ class Prompt(NamedTuple):
     exact: Tensor | None  # [B, 1, H, W] the readings as given, if S should only fill their gaps
 
 
-def _needs_halving(depth: Tensor, photo_width: int) -> bool:
+def needs_halving(depth: Tensor, photo_width: int) -> bool:
+    """Whether S would rather work on half the grid of this [..., h, w] map."""
     cells = depth.numel()
     is_sparse = cells > _MIN_CELLS and int(depth.count_nonzero()) < _MIN_COVERAGE * cells
-    is_as_fine_as_photo = cells > PHONE_CELLS and photo_width < _MIN_RATIO * depth.shape[3]
+    is_as_fine_as_photo = cells > PHONE_CELLS and photo_width < _MIN_RATIO * depth.shape[-1]
     return cells > _MAX_CELLS or is_sparse or is_as_fine_as_photo
 
 
@@ -35,7 +36,7 @@ def prepare(photo: Tensor, depth: Tensor, confidence: Tensor) -> Prompt:
     exact = depth if is_exact(*arrays) else None
     confidence = confidence.float()
     # Halving averages the readings that come to share a cell.
-    while _needs_halving(depth, photo.shape[3]):
+    while needs_halving(depth, photo.shape[3]):
         valid = (depth > 0).float()
         half = ((depth.shape[2] + 1) // 2, (depth.shape[3] + 1) // 2)
         coverage = F.adaptive_avg_pool2d(valid, half).clamp(min=1e-6)
