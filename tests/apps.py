@@ -45,7 +45,7 @@ def write_video(path, images, stamps, codec="libx264", keyframes=()):
     with av.open(str(path), "w") as container:
         options = {"crf": "14", "g": "4", "preset": "veryfast", "x265-params": "log-level=none"}
         stream = container.add_stream(codec, 60, options)
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         for number, (image, stamp) in enumerate(zip(images, stamps, strict=True)):
             frame = av.VideoFrame.from_ndarray(image, "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 60)

@@ -2,8 +2,10 @@
 
 import json
 import threading
+from contextlib import suppress
 
 from promptmoge.extras import needs_extra
+from promptmoge.types.exceptions import InputError
 from promptmoge.viewer.content import Content
 from promptmoge.viewer.tab import FIELD_OF_VIEW, Tab
 
@@ -19,13 +21,15 @@ class Page:
         self._content, self._lock = content, threading.Lock()
         self._tabs: dict[int, Tab] = {}
         self.server = server = viser.ViserServer("127.0.0.1", port, label="PromptMoGe", verbose=False)
-        server.gui.configure_theme(show_share_button=False, show_logo=False, control_layout="fixed")
+        server.gui.configure_theme(show_share_button=False, show_logo=False)
+        server.gui.main_panel.dock_right()
         server.scene.set_up_direction("+y")
         # Everything is unlit, and lights and shadows are most of the cost of a frame without a GPU.
         server.scene.configure_default_lights(enabled=False, cast_shadow=False)
         server.scene.configure_environment_map(None)
         camera = server.initial_camera
         camera.up, camera.fov, camera.near = (0, 1, 0), FIELD_OF_VIEW, _NEAR
+        self._aim_new_tabs(content)
         server.on_client_connect(self._open)
         server.on_client_disconnect(self._close)
 
@@ -37,8 +41,16 @@ class Page:
         """A later state of the same content."""
         with self._lock:
             self._content = content
+            self._aim_new_tabs(content)
             for tab in list(self._tabs.values()):
                 tab.update(content)
+
+    def _aim_new_tabs(self, content: Content) -> None:
+        """A tab aims its own camera, but viser may reset that to the initial one a moment later. So both must agree."""
+        with suppress(InputError):
+            if shown := content.whole or (content.frame and content.frame(0)):
+                self.server.initial_camera.position = shown.eye
+                self.server.initial_camera.look_at = shown.target
 
     def _open(self, client: viser.ClientHandle) -> None:
         with self._lock:

@@ -41,8 +41,9 @@ class Video:
             raise InputError(f"{file}: the video is truncated, damaged, or not MP4 or Matroska") from error
         if not packets:
             raise InputError(f"{file}: the video has no frames")
-        check_size(self._stream.height, self._stream.width, f"video {file}")
-        self._stream.thread_type = "AUTO"
+        decoder = self._stream.codec_context
+        check_size(decoder.height, decoder.width, f"video {file}")
+        decoder.thread_type = "AUTO"
         packets.sort()
         self._stamps = [packet.pts for packet in packets]
         self._keyframes = [packet for packet in packets if packet.is_keyframe] or packets[:1]
