@@ -2,7 +2,7 @@
 
 python benchmarks/plans.py [ROOMS] [FIRST_SEED]
 
-The photos and the sensor are a sixth and a third of a phone's across, and depth is single-frame, to keep it cheap.
+The photos and the sensor are about a quarter and a half of a phone's across, and depth is single-frame, to keep it cheap.
 """
 
 import argparse
@@ -17,10 +17,9 @@ from promptmoge.simulation import layouts, sensor, walks
 from promptmoge.simulation.interiors import interior
 from promptmoge.simulation.render import render
 
-PHOTO, GRID = (240, 320), (60, 80)
+PHOTO, GRID = (384, 512), (96, 128)
 RANGE = 5.0  # metres, as a phone's
 DRIFT_DEGREES, DRIFT_METRES = 1.0, 0.05
-VOXEL = 0.025  # metres; about a sensor cell at 1.5 m
 SHORTEST = 0.5  # metres; shorter walls need not be found
 ASIDE = 0.15  # metres that a wall may lie from the true one, since the scan's world has drifted too
 
@@ -97,6 +96,6 @@ if __name__ == "__main__":
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.rooms):
         layout, capture = scan_of(seed)
         with reconstruct(capture, model, single_frame=True) as scan:
-            scores.append(score(layout, scan.mesh(voxel=VOXEL, texture=False).floor_plan()))
+            scores.append(score(layout, scan.mesh(texture=False).floor_plan()))
         print(f"{layouts.KINDS[seed % len(layouts.KINDS)].__name__} {seed}: {scores[-1]}", flush=True)
     print(f"all, with the worst area and ceiling: {worst_of(scores)}")

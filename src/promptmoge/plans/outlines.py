@@ -88,10 +88,7 @@ def _simplification(sides: list[Side]) -> tuple[int, list[Side]] | None:
     return None
 
 
-def fit_outline(ring: np.ndarray, walls: Samples, angle: float) -> list[Side]:
-    """`ring` is [N, 2], with the room on its left. `walls` holds the samples of all walls."""
-    ends = np.roll(ring, -1, 0)
-    sides = [_fitted(Side(Line.through(a, b), a, b, 0), walls, angle) for a, b in zip(ring, ends, strict=True)]
+def _simplified(sides: list[Side], walls: Samples, angle: float) -> list[Side]:
     unchanged = 0
     while len(sides) > 4 and unchanged < len(sides):
         if change := _simplification(sides):
@@ -99,7 +96,11 @@ def fit_outline(ring: np.ndarray, walls: Samples, angle: float) -> list[Side]:
             sides, unchanged = [*(_fitted(side, walls, angle) for side in replacements), *sides[count:]], 0
         else:
             sides, unchanged = [*sides[1:], sides[0]], unchanged + 1
+    return sides
 
+
+def _cornered(sides: list[Side]) -> list[Side]:
+    """Each ends where it crosses the next. Those that shrink to nothing go."""
     corners = []
     for before, after in zip(sides, [*sides[1:], sides[0]], strict=True):
         corner = _corner(before, after)
@@ -107,3 +108,14 @@ def fit_outline(ring: np.ndarray, walls: Samples, angle: float) -> list[Side]:
     starts = [corners[-1], *corners[:-1]]
     placed = (replace(side, start=a, end=b) for side, a, b in zip(sides, starts, corners, strict=True))
     return [side for side in placed if side.length > 1e-3]
+
+
+def fit_outline(ring: np.ndarray, walls: Samples, angle: float) -> list[Side]:
+    """`ring` is [N, 2], with the room on its left. `walls` holds the samples of all walls."""
+    ends = np.roll(ring, -1, 0)
+    sides = [_fitted(Side(Line.through(a, b), a, b, 0), walls, angle) for a, b in zip(ring, ends, strict=True)]
+    while True:  # a side that goes may leave its neighbours in line
+        simplified = _simplified(sides, walls, angle)
+        sides = _cornered(simplified)
+        if len(sides) == len(simplified) or len(sides) < 3:
+            return sides

@@ -21,6 +21,7 @@ _DEEPEST_FURNITURE, _TALLEST_FURNITURE, _WIDEST_FURNITURE = 1.0, 2.2, 2.2  # met
 _NEAR_CEILING = 0.2  # metres; no furniture's top can be told from the ceiling
 _HEAD_HEIGHT = 1.8  # metres; a plane that begins above it is a lintel or a beam
 _SOLID_COVER = 0.3  # metres of a bin's height that must be seen
+_SEE_THROUGH = 3  # times a plane's own area that shows behind it, from which it is no wall
 _LOWEST_WALL = 0.9  # metres to which a wall must have been seen, to stand as one by itself
 _SHORTEST_OBLIQUE = 0.45  # unbroken metres, for a wall that is out of square with the main ones
 _LONGEST_GAP = 6.0  # metres of glass, or of hidden wall, between two parts of one wall
@@ -120,8 +121,10 @@ def _furniture_bins(plane: Plane, planes: list[Plane], level: Samples, ceiling: 
         overtopped = sideways < 0.3 and other.top > plane.top + 0.15 + 0.25 * depth
         if overtopped and np.ptp(plane.span) < np.ptp(other.span) + 3:
             return np.ones_like(is_furniture)
-        shows_behind = plane.highest(plane.bin_of(other.centres), other.cover) > _SOLID_COVER
-        is_furniture |= shows_behind & (plane.bottoms > _LOWEST_WALL) & ~_between_solid(plane)
+        cover_behind = plane.highest(plane.bin_of(other.centres), other.cover).clip(0)
+        if cover_behind.sum() > _SEE_THROUGH * plane.cover.sum():  # scraps of clutter that happen to line up
+            return np.ones_like(is_furniture)
+        is_furniture |= (cover_behind > _SOLID_COVER) & (plane.bottoms > _LOWEST_WALL) & ~_between_solid(plane)
     # Where the scan stops short of the ceiling, a wardrobe is what has the same wall behind it on both sides.
     is_wardrobe = len(flanked) == 2 and plane.top < _TALLEST_FURNITURE and np.ptp(plane.span) < _WIDEST_FURNITURE
     return is_furniture | is_wardrobe
