@@ -103,6 +103,19 @@ def test_a_match_far_behind_the_reading_counts_only_if_the_sensor_is_in_doubt(sm
     assert np.mean(view.weight[16:-16, 104:152] > 0) > 0.95
 
 
+def test_a_match_too_far_for_the_baseline_stays_out_of_surfaces(small):
+    """Through a window that the sensor has no confidence in, the photos show a plane at 20 m."""
+    frames = []
+    for number, pose in enumerate(SLIDE):
+        (wall, depth, x), (view, *_) = plane(pose, 2.6), plane(pose, 20)
+        window = np.abs(x) < 0.6
+        levels = np.where(window[4::8, 4::8], 0, 2)
+        frames.append(frame_of(number, pose, np.where(window, view, wall), depth, levels))
+    view, _ = middle_view(small, frames)
+    far = view.depth > 8
+    assert far.mean() > 0.05 and np.mean(view.weight[far] > 0) < 0.02
+
+
 def test_a_print_that_moves_between_frames_leaves_the_wall_flat(small):
     frames = []
     for number, pose in enumerate(SLIDE):

@@ -22,6 +22,8 @@ _ITERATIONS = 2
 _MAX_CHANGE = 0.1  # of depth, in one step, however small the parallax
 _MATCH_PIXELS = 0.3  # coarse pixels that 90 % of the best matches stay within
 _MIN_BOUND = 0.002  # of depth
+_BEYOND = 1.5  # times the model's depth
+_MAX_BOUND = 0.07  # of depth; a vaguer match, as of the house across the street, would only make shards
 _SURE = 0.5  # share of the error's variance that the photos must have removed
 
 
@@ -67,11 +69,14 @@ def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source
     floor = np.minimum(_MATCH_PIXELS / (parallax * merged.inverse_depth) + _MIN_BOUND, merged.bound)
     bound = np.maximum(merged.bound * np.sqrt(1 - merged.confirmed * (1 - polish.remaining)), floor)
     uncertainty = grids.bilinear(bound, size) * depth
-    confirmed = grids.nearest(merged.confirmed > 0.5, size)
+    is_vague = uncertainty > _MAX_BOUND * depth
+    confirmed = grids.nearest(merged.confirmed > 0.5, size) & ~is_vague
     sure = confirmed & grids.nearest(np.maximum(merged.replaced, 1 - polish.remaining) > _SURE, size)
 
     refined = replace(model, depth=depth, uncertainty=uncertainty)
     weight = uncertainty_weight(depth, uncertainty)
     _, sensor_weight = grids.extremes(model.weight, 3)  # over the cracks that the model's flying pixels left
-    weight = np.where(confirmed, weight, np.minimum(weight, sensor_weight * supported(model.weight)))
+    sensor_weight *= supported(model.weight)
+    sensor_weight *= ~(is_vague & (depth > _BEYOND * model.depth))  # no reading speaks for a surface far behind it
+    weight = np.where(confirmed, weight, np.minimum(weight, sensor_weight))
     return Refined(replace(refined, weight=weight * refined.on_surface()), sure & (depth > 0))
