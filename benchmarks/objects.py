@@ -25,7 +25,7 @@ def measure(kind: str, frames: int, width: int) -> tuple[np.ndarray, np.ndarray]
     for part in (box((14, 0.1, 14), (0, -0.05, 0)), *parts):
         stage.add(part, plain_chance=0)
     vertices = merge(parts).vertices
-    low, high = np.maximum(vertices.min(0), (-np.inf, 0, -np.inf)), vertices.max(0)
+    low, high = vertices.min(0) * (1, 0, 1), vertices.max(0)  # the height is from the floor
     middle, reach = (low + high) / 2, np.linalg.norm(high - low)
     stage.subjects.append(middle)
     scene, shots = stage.scene(look_at((0.5, 4, 0.8), middle), [middle, middle]), []
