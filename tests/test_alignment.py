@@ -208,6 +208,12 @@ def test_without_refining_nothing_moves_but_faults_are_still_caught(solve, scan)
             solve(frames, refine=False)
 
 
+@pytest.mark.parametrize("factor", [0.8, 1.25])
+def test_a_wrong_focal_length_is_not_taken_for_wrong_poses(solve, scan, factor):
+    with pytest.raises(InputError, match="times the stated one"):
+        solve([replace(frame, intrinsics=frame.intrinsics @ np.diag([factor, factor, 1])) for frame in scan])
+
+
 def test_a_missing_focal_length_is_found_or_asked_for(solve, scan):
     guess = scan[3].intrinsics @ np.diag([1.4, 1.4, 1])
     guessed = [replace(frame, intrinsics=guess, intrinsics_source=TYPICAL) for frame in scan]

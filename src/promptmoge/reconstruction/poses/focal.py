@@ -1,4 +1,6 @@
-"""A scan's focal length, when it states none: the one under which matched features, with their depth, move rigidly."""
+"""A scan's focal length: the one under which matched features, with their depth, move rigidly."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -13,10 +15,20 @@ _GAPS = (1, 2, 4, 8, 16)
 _MIN_MATCHES = 25
 _OUTLIER = 0.008  # radians
 _PROBE, _MIN_RISE = 1.25, 1.1  # the error must rise this much when the focal length is that far off
+_WRONG_FACTOR, _WRONG_GAIN = 1.07, 1.5  # no calibration is off by this much, and noise explains no such gain
 
 
-def find_focal_scale(frames: list[Keyframe]) -> float | None:
-    """The factor to the frames' focal lengths. None for bare photos, or a camera that never turns."""
+class FocalFit(NamedTuple):
+    scale: float  # the factor to the frames' focal lengths
+    gain: float  # their own error over this one's
+
+    @property
+    def refutes_given(self) -> bool:
+        return self.gain > _WRONG_GAIN and not 1 / _WRONG_FACTOR < self.scale < _WRONG_FACTOR
+
+
+def fit_focal(frames: list[Keyframe]) -> FocalFit | None:
+    """None for bare photos, or a camera that never turns."""
     candidates = []
     for first, second in (pair for gap in _GAPS for pair in evenly(in_sequence(len(frames), (gap,)), _PAIRS)):
         matches = match(frames[first].features, frames[second].features)
@@ -48,4 +60,4 @@ def find_focal_scale(frames: list[Keyframe]) -> float | None:
         return None
     found = minimize_scalar(error, bounds=_FACTORS[[best - 1, best + 1]], options={"xatol": 0.005})
     distinct = min(error(found.x * _PROBE), error(found.x / _PROBE)) > _MIN_RISE * found.fun
-    return float(found.x) if distinct else None
+    return FocalFit(float(found.x), error(1) / max(found.fun, 1e-12)) if distinct else None
