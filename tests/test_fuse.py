@@ -97,6 +97,12 @@ def test_without_poses_depth_works_and_fusion_says_what_is_missing(tour, tmp_pat
         run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
 
 
+def test_a_scan_whose_depth_is_mirrored_is_refused_whole(tour, tmp_path, capsys):
+    apps.plain(tmp_path / "scan", [tour[0], *(replace(frame, depth=frame.depth[:, ::-1]) for frame in tour[1:8])])
+    with pytest.raises(SystemExit, match=r"mirrored.*photos that can tell"):
+        run(capsys, "fuse", tmp_path / "scan", "--out", tmp_path / "room.glb")
+
+
 def test_the_real_chair_is_where_the_apps_own_mesh_has_it(shared, tmp_path, capsys):
     scan = shared / "data/captures/3dscannerapp__chair"
     run(capsys, "fuse", scan, "--out", tmp_path / "chair.glb")

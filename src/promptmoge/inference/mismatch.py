@@ -18,7 +18,7 @@ from torch import Tensor
 
 from promptmoge.geometry.orientation import Orientation
 from promptmoge.inference.outlines import depth_edges, grid_for, photo_edges
-from promptmoge.types.exceptions import InputError
+from promptmoge.types.exceptions import MismatchError
 
 _MIN_GRID_SIDE = 16  # cells; a coarser sensor has no outlines to speak of
 _SOUND_SHIFT = 4  # sensor cells by which a sound sensor may be out of place
@@ -36,10 +36,6 @@ _PLAIN_AGREEMENT = 0.85  # above it, nothing else is tried
 _CHANCE_AGREEMENT = 0.4  # unrelated pictures give about 0.25
 _PARTIAL_AGREEMENT, _CLEAR_TILE_PEAK = 0.55, 4.1  # under the first, tiles with such peaks have moved apart
 _WEAK_AGREEMENT, _CHANCE_PEAK = 0.6, 3.8  # under both, a few outlines have met edges by luck
-
-
-class MismatchError(InputError):
-    """The depth does not show the photo's view."""
 
 
 class _Evidence(NamedTuple):

@@ -78,7 +78,7 @@ class Agreement:
         if self.gaps:
             text += f"; {self.gaps} more could not be checked for lack of overlap"
         if self.median > _POOR:
-            text += "; that is poor, so the poses, the depth's unit or the pairing of streams is probably wrong"
+            text += "; that is poor: much of the scene moved, or the poses, the unit or the pairing of streams is wrong"
         elif self.suspects:
             text += f"; {len(self.suspects)} of the pairs differ by over {_POOR:.0%} of their depth"
         return f"{text}."

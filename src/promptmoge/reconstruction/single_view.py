@@ -16,7 +16,7 @@ from promptmoge.reconstruction.report import ScanReport
 from promptmoge.reconstruction.store import Camera, ViewStore
 from promptmoge.reconstruction.weights import sensor_weight, uncertainty_weight
 from promptmoge.types.capture import Capture, Record
-from promptmoge.types.exceptions import InputError
+from promptmoge.types.exceptions import InputError, MismatchError
 from promptmoge.types.frame import Frame
 from promptmoge.types.prediction import MAPS, Prediction
 
@@ -68,11 +68,15 @@ def _store(views: ViewStore, frame: Frame, prediction: Prediction, options: Scan
     return True
 
 
-def _require_matching(capture: Capture, details: list[dict[str, Any]]) -> None:
+def _require_matching(capture: Capture, details: list[dict[str, Any]], faults: list[InputError]) -> None:
+    """If most frames that can tell are mismatched, so are the few that passed."""
+    refusals = [fault for fault in faults if isinstance(fault, MismatchError)]
     verdicts = [entry["matches_photo"] for entry in details if entry["matches_photo"] is not None]
+    verdicts += [False] * len(refusals)
     if len(verdicts) >= _MIN_JUDGED and verdicts.count(False) > len(verdicts) / 2:
+        cause = refusals[0] if refusals else "its photos and depth are out of step, or from different lenses"
         raise InputError(
-            f"{capture.source}: its photos and depth are out of step, or from different lenses: "
+            f"{capture.source}: {cause}: "
             f"{verdicts.count(False)} of the {len(verdicts)} photos that can tell lack their depth's outlines"
         )
 
@@ -88,7 +92,8 @@ def predict_views(
             unsupported.append(frame.name)
 
     outputs = [*MAPS, "metric_fit", "normal"] if options.full_size and options.normals else [*MAPS, "metric_fit"]
-    predict_frames(model, capture, [r for r in records if not views.has(r.name)], outputs, options, report, keep)
+    todo = [record for record in records if not views.has(record.name)]
+    faults = predict_frames(model, capture, todo, outputs, options, report, keep)
     report.dropped |= dict.fromkeys(unsupported, "the sensor has no confidence in any reading")
     views.cameras = {r.name: Camera(r.pose) for r in records if r.pose is not None and views.has(r.name)}
     if not views.cameras:
@@ -97,5 +102,5 @@ def predict_views(
             cause = "the sensor has no confidence in any reading, as happens past 5 m; --keep-doubtful uses them anyway"
         raise NothingToBuildError(f"{capture.source}: nothing to build from: {cause}")
     details = [views.details(name) for name in views.cameras]
-    _require_matching(capture, details)
+    _require_matching(capture, details, faults)
     note_details(details, report)

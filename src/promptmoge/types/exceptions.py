@@ -13,6 +13,10 @@ class UnitError(InputError):
         self.median = median
 
 
+class MismatchError(InputError):
+    """The depth does not show the photo's view."""
+
+
 class FitError(InputError):
     """The network's geometry could not be tied to the sensor, so there are no metres to give."""
 
