@@ -2,7 +2,8 @@
 
 python benchmarks/plans.py [ROOMS] [FIRST_SEED]
 
-The photos and the sensor are about a quarter and a half of a phone's across, and depth is single-frame, to keep it cheap.
+To keep it cheap, depth is single-frame, and the photos and the sensor are about a quarter and a half as wide as a
+phone's.
 """
 
 import argparse

@@ -11,14 +11,14 @@ from promptmoge.reconstruction.workers import progress
 from promptmoge.simulation import living_room, sensor, walks
 from promptmoge.simulation.render import render
 
-FRAMES, PHOTO, SENSOR = 30, (720, 960), (144, 192)
+FRAMES, PHOTO, SENSOR = 42, (720, 960), (144, 192)
 _DRIFT_DEGREES, _DRIFT_METRES = 0.5, 0.02  # as a phone's tracking gathers in one room
 
 
 def write_demo_scan(folder: Path, seed: int) -> None:
     """The seed chooses the sensor's errors and the poses' drift."""
     rng, scene, intrinsics = np.random.default_rng(seed), living_room.living_room(), typical_phone(PHOTO)
-    poses = walks.look_around(living_room.LAYOUT.route, FRAMES)
+    poses = living_room.tour(FRAMES)
     tracked = walks.drift(rng, poses, _DRIFT_DEGREES, _DRIFT_METRES)
     for kind in ("rgb", "depth", "confidence"):
         (folder / kind).mkdir(parents=True)

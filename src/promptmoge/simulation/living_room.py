@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from promptmoge.simulation import objects
+from promptmoge.simulation import objects, walks
 from promptmoge.simulation.interiors import floor_ceiling_and_sky, light, wall_and_trim
 from promptmoge.simulation.layouts import WALL_THICKNESS, Layout, Opening, rectangle
 from promptmoge.simulation.shapes import Mesh, blob, box, cloth, lathe, merge, tube, turn
-from promptmoge.simulation.stage import Material, Scene, Stage
+from promptmoge.simulation.stage import Material, Scene, Stage, look_at
 from promptmoge.simulation.textures import SIZE, texture
 
 LAYOUT = Layout(
@@ -19,6 +19,7 @@ LAYOUT = Layout(
     height=2.55,
     beyond=(rectangle(1.5, 4.0 + WALL_THICKNESS, 4.8, 5.4),),
 )
+_MIDDLE, _CIRCLING_SHARE = np.array([2.1, 0, 1.9]), 2 / 7
 _GRAIN, _WEAVE, _PATCHWORK, _PAINTINGS = 51, 2, 19, (75, 28, 4)  # numbers of procedural textures
 
 
@@ -41,8 +42,17 @@ def _seat(width: float) -> Mesh:
     return merge([blob(np.random.default_rng(0), size, squareness=1).moved(centre) for size, centre in blocks])
 
 
+def tour(frames: int) -> list[np.ndarray]:
+    """Poses that look round at the walls, and then circle the rug, which that leaves unseen."""
+    circling = round(frames * _CIRCLING_SHARE)
+    angles = np.linspace(0.8, 2.8, circling, endpoint=False) * np.pi
+    offsets = np.column_stack([1.1 * np.cos(angles), np.zeros(circling), 0.9 * np.sin(angles)])
+    circle = [look_at(_MIDDLE + offset + (0, 1.5, 0), _MIDDLE - 0.35 * offset) for offset in offsets]
+    return walks.look_around(LAYOUT.route, frames - circling) + circle
+
+
 def living_room() -> Scene:
-    """Its walls are `LAYOUT`'s; `walks.look_around(LAYOUT.route)` scans it."""
+    """Its walls are `LAYOUT`'s, and `tour` scans it."""
     rng = np.random.default_rng(5)
     stage = Stage(rng, (), texel_size=1 / SIZE)
     oak, walnut = _finish((0.66, 0.5, 0.33), _GRAIN, 0.45, 2.0), _finish((0.4, 0.27, 0.18), _GRAIN, 0.4)
