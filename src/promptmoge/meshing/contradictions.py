@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import transform
-from promptmoge.meshing.kernels import apply, kernel
+from promptmoge.meshing.kernels import apply
 
 SIDE = 160  # pixels; the views are compared at about this size
 _TOLERANCE, _TOLERANCE_METRES = 0.04, 0.01  # depths this close are one surface; several times a sensor's error

@@ -1,12 +1,10 @@
 """What the meshing kernels share. Vectors are tuples, which Numba keeps in registers."""
 
-import numba
 import numpy as np
 
-Vector = tuple[float, float, float]
+from promptmoge.geometry.compiled import kernel
 
-# Fast maths, except for the assumption that nothing is NaN or infinite: those mark unknown values here.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
+Vector = tuple[float, float, float]
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from promptmoge.meshing.kernels import kernel, row
+from promptmoge.geometry.compiled import kernel
+from promptmoge.meshing.kernels import row
 
 _NEAREST = 0.01  # metres; a face with a corner nearer than this is not drawn
 

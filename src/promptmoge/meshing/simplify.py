@@ -7,7 +7,8 @@ share no vertex.
 
 import numpy as np
 
-from promptmoge.meshing.kernels import Vector, cross, dot, kernel, minus, row
+from promptmoge.geometry.compiled import kernel
+from promptmoge.meshing.kernels import Vector, cross, dot, minus, row
 from promptmoge.meshing.topology import compact
 
 _POINT_WEIGHT = 2e-4  # pulls a vertex towards those it replaces: keeps the quadric invertible, and flat areas even

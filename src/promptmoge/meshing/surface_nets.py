@@ -6,7 +6,7 @@ no slivers, so the mesh simplifies well.
 
 import numpy as np
 
-from promptmoge.meshing.kernels import kernel
+from promptmoge.geometry.compiled import kernel
 
 BLOCK = 8  # voxels along a block's side
 

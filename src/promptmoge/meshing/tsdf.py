@@ -12,8 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.meshing.kernels import apply, kernel, row
+from promptmoge.meshing.kernels import apply, row
 from promptmoge.meshing.raster import border_fade
 from promptmoge.meshing.surface_nets import BLOCK, surface_nets
 from promptmoge.types.exceptions import InputError

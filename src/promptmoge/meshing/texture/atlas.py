@@ -3,8 +3,8 @@ shelves. It takes a fraction of a conformal unwrapper's time, and each chart get
 
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.triangles import face_normals
-from promptmoge.meshing.kernels import kernel
 from promptmoge.meshing.raster import rasterise
 from promptmoge.meshing.topology import bounds_by_group, components, face_neighbours
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from promptmoge.meshing.kernels import kernel, row
+from promptmoge.geometry.compiled import kernel
+from promptmoge.meshing.kernels import row
 from promptmoge.meshing.raster import barycentric_planes, pixel_range
 
 _FALLBACK_WEIGHT = 1e-6  # of the vertices' colours, which show only where no photo does

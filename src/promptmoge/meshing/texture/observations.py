@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.depth_map import DepthMap
-from promptmoge.meshing.kernels import dot, kernel, minus, row
+from promptmoge.meshing.kernels import dot, minus, row
 from promptmoge.meshing.texture.visibility import SIDE, visibility
 
 _KEPT = 8  # photos for each vertex; exposures are compared among them

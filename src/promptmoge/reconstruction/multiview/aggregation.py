@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from promptmoge.reconstruction.multiview.kernels import kernel
+from promptmoge.geometry.compiled import kernel
 
 _STEP_PENALTY = 4  # P1, for a change of one hypothesis between neighbours
 _MAX_PRIOR = np.float32(3)  # low beside a match's worth, so that the photos can overrule the model

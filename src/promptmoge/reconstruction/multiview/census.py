@@ -7,7 +7,8 @@ leaves a bare wall with no bits set, so that all depths on it cost the same.
 import cv2
 import numpy as np
 
-from promptmoge.reconstruction.multiview.kernels import kernel, popcount
+from promptmoge.geometry.compiled import kernel
+from promptmoge.reconstruction.multiview.kernels import popcount
 from promptmoge.reconstruction.multiview.view import StereoView
 
 SWEPT_VIEWS = 4  # sources that are swept; the best two count at each hypothesis, so that two may be occluded

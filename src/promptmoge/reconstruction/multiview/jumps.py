@@ -30,6 +30,11 @@ def beside_foreground(inverse_depth: np.ndarray, step: float) -> np.ndarray:
     return grids.grow(jumps(inverse_depth, size), _FATTENING - 1) & (nearest > inverse_depth + size)
 
 
+def near_outlines(inverse_depth: np.ndarray, step: float) -> np.ndarray:
+    """Both sides of an outline, as far as a window may mix the two surfaces."""
+    return grids.grow(jumps(inverse_depth, jump_size(inverse_depth, step)), _FATTENING + 1)
+
+
 def enlarge(values: np.ndarray, model: np.ndarray, fine_model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`values` on the grid of `fine_model`, and where on their own grid their outlines are not the model's.
 

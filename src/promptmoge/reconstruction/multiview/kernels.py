@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-# Without the GIL, so that a thread pool runs frames side by side. Not all of fastmath: infinities stay meaningful.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
+from promptmoge.geometry.compiled import kernel
+
 _inlined = numba.njit(inline="always", error_model="numpy")
 
 

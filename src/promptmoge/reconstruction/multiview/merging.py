@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from promptmoge.reconstruction.multiview.grids import ramp
-from promptmoge.reconstruction.multiview.jumps import beside_foreground
+from promptmoge.reconstruction.multiview.jumps import beside_foreground, near_outlines
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept
@@ -19,6 +19,7 @@ _AVERAGING_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 3, 4
 _WINDOW = (5, 5)  # the census's own
 _TERRACE = 1.2  # steps of the sweep, between neighbours on one surface
 _DISAGREEMENT = (0.4, 1.0)  # steps, from the sweep's own noise to a real difference
+_INDEPENDENT = 0.3  # share of the sweep's pixels; aggregation makes neighbours err together
 _OTHER_SURFACE = 3  # steps
 _CONFIRMING_VIEWS = 2
 _CONFIRMED = (0.3, 0.6)  # share of a surface's pixels nearby
@@ -84,8 +85,10 @@ class _Merger:
         model = self._average_of_priors(surfaces)
         offset, resolution = self.swept.inverse_depth / model - 1, self.swept.step / model
         close = np.abs(offset) < 2 * (resolution + self.near_bound)
-        information = self.distinct * (close & ~beside_foreground(self.view.prior, self.swept.step)) / resolution**2
-        return model * (1 + estimate(surfaces, offset, information, self.near_bound, pose_error).correction)
+        usable = close & ~beside_foreground(self.view.prior, self.swept.step)
+        information = _INDEPENDENT * self.distinct * usable / resolution**2
+        on_rim = near_outlines(self.view.prior, self.swept.step)
+        return model * (1 + estimate(surfaces, offset, information, self.near_bound, pose_error, on_rim).correction)
 
     def planes(self, surfaces: SurfaceFilter) -> np.ndarray:
         """The sweep without its terraces, and with confirmed depth carried into strips that the sources cannot see."""

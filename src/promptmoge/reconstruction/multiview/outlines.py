@@ -6,9 +6,10 @@ own outline has a vote, and neighbours of like colour pull together.
 
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.reconstruction.multiview import grids
 from promptmoge.reconstruction.multiview.jumps import enlarge, jump_size, jumps
-from promptmoge.reconstruction.multiview.kernels import kernel, likeness
+from promptmoge.reconstruction.multiview.kernels import likeness
 from promptmoge.reconstruction.multiview.merging import Merged
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.view import StereoView

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.reconstruction.multiview.grids import ramp
-from promptmoge.reconstruction.multiview.kernels import kernel, project_row
+from promptmoge.reconstruction.multiview.kernels import project_row
 from promptmoge.reconstruction.multiview.view import TEXTURE_UNIT
 
 _CORRELATION = (0.4, 0.8)  # from where a source begins to count, to where it fully does

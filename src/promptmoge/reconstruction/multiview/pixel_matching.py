@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.reconstruction.multiview import grids
-from promptmoge.reconstruction.multiview.kernels import kernel
 from promptmoge.reconstruction.multiview.view import StereoView
 
 _MISMATCH = 20  # levels, on average over the channels; a larger difference counts no more

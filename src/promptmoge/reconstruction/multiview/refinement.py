@@ -7,7 +7,7 @@ import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
-from promptmoge.reconstruction.multiview.jumps import JUMP, beside_foreground
+from promptmoge.reconstruction.multiview.jumps import JUMP, beside_foreground, near_outlines
 from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
 from promptmoge.reconstruction.multiview.outlines import place_outlines
 from promptmoge.reconstruction.multiview.photometric import photometric_step
@@ -43,12 +43,13 @@ def _polish(
         ratio, _ = view.compare(coarse, source.view, source.swept.inverse_depth)
         visible = clear & (ratio > 0) & (ratio < 1 + JUMP + 2 * resolution)
         pairs.append((source.view.texture, view.transfer(placed.shape, source.view, source.view.grey.shape), visible))
+    on_rim = near_outlines(coarse, step)
     result = Estimate(np.zeros_like(coarse), np.ones_like(coarse))
     for _ in range(_ITERATIONS):
         current = placed * grids.bilinear(1 + result.correction, placed.shape)
         change, information = photometric_step(view.texture, current, pairs)
         measured = result.correction + np.clip(change, -resolution / 2, resolution / 2)
-        result = estimate(surfaces, measured, information, np.minimum(merged.bound, resolution), pose_error)
+        result = estimate(surfaces, measured, information, np.minimum(merged.bound, resolution), pose_error, on_rim)
     return result
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from promptmoge.reconstruction.multiview.kernels import kernel
+from promptmoge.geometry.compiled import kernel
 
 _OUTLINE = 0.02  # of depth; little spreads across a larger step between neighbours
 _COLOUR_EDGE = 25  # levels; likewise
@@ -92,19 +92,26 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    surfaces: SurfaceFilter, measured: np.ndarray, information: np.ndarray, bound: np.ndarray, pose_error: np.ndarray
+    surfaces: SurfaceFilter,
+    measured: np.ndarray,
+    information: np.ndarray,
+    bound: np.ndarray,
+    pose_error: np.ndarray,
+    on_rim: np.ndarray,
 ) -> Estimate:
     """Wiener shrinkage, from the widest band to the finest. So texture nearby corrects a bare patch, and detail appears
     only where it stands out from the noise.
 
     `information` is each measurement's inverse variance, `bound` the uncertainty before them, and `pose_error` the
-    standard deviation that they share, which averaging cannot lower.
+    standard deviation that they share, which averaging cannot lower. A measurement `on_rim` may be of the next
+    surface, so it counts only close by: else it would bend the whole of a bare object.
     """
     variance = np.square(bound / _SIGMAS_IN_BOUND)
     distrust = np.square(pose_error) / (np.square(pose_error) + _BANDS[0].share * variance)
     correction, remaining = np.zeros_like(measured), np.zeros_like(measured)
     for band in _BANDS:
-        mean, weight = surfaces.mean(measured - correction, information, band.reach)
+        counted = information if band is _BANDS[-1] else information * ~on_rim
+        mean, weight = surfaces.mean(measured - correction, counted, band.reach)
         left = 1 / (1 + band.samples * band.share * variance * weight)
         correction += (1 - left) * mean
         if band is _BANDS[0]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
 from promptmoge.reconstruction.multiview.jumps import JUMP, enlarge, jumps
-from promptmoge.reconstruction.multiview.kernels import kernel, likeness
+from promptmoge.reconstruction.multiview.kernels import likeness
 from promptmoge.reconstruction.multiview.view import inverse_depth
 
 _REACH = 2  # working pixels

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from promptmoge.geometry.camera import rescale
+from promptmoge.geometry.compiled import kernel
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
-from promptmoge.reconstruction.multiview.kernels import kernel, project_row
+from promptmoge.reconstruction.multiview.kernels import project_row
 
 _BLUR = 0.8  # pixels; takes out the noise and aliasing that interpolation cannot follow
 _TEXTURE_WINDOW = (9, 9)
