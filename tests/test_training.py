@@ -79,6 +79,15 @@ def test_error_heads_change_no_depth(tmp_path, view):
     assert 0.75 < record["history"][-1]["covered"] < 0.98 and record["after"]["step"] == 10
 
 
+def test_fine_tuning_can_mix_the_starting_weights_back_in(tmp_path):
+    def moved(kept_share):
+        options = ["--steps", "2", "--cells", "16", "--validation-batches", "1", "--learning-rate", "0.05"]
+        main(["train", "small", "--start-from", "S", *options, "--kept-share", kept_share, "--out", str(tmp_path)])
+        return (read_model(tmp_path).stem.weight - load_model(precision="float32").stem.weight).norm().item()
+
+    assert moved("0.75") == pytest.approx(0.25 * moved("0"), rel=0.05)
+
+
 def test_a_version_1_model_gives_the_depth_that_it_gave():
     stored = np.load(VERSION_1 / "result.npz")
     depth = infer(load_model(VERSION_1, precision="float32"), stored["image"], stored["sensor"])["depth"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -71,9 +71,12 @@ class TrainSmall(_Run, Small):
     """Train S on rendered scenes and your own scans."""
 
     def train(self, distributed: "DistributedContext") -> None:
+        from promptmoge.inference.loading import PACKAGED
         from promptmoge.training.small import SmallTask
 
-        self.run_task(SmallTask, Small, distributed)
+        is_packaged = str(self.start_from).upper() == "S"
+        command = replace(self, start_from=PACKAGED) if is_packaged else self
+        command.run_task(SmallTask, Small, distributed)
 
 
 @listing_first("out", "start_from", "data", "steps", "device", "workers")

@@ -1,5 +1,6 @@
 """The task that makes S."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,9 +89,12 @@ class OnCrops(Task):
         known = truth > 0
         return result.log_depth(scored_pixels) - truth.where(known, result.scale).log(), known, result
 
+    def result(self) -> SmallModel:
+        return self.model
+
     def export(self, folder: Path, record: dict[str, Any]) -> None:
         earlier = {"after": read_record(self.source)} if self.source else {}
-        save_model(folder, self.model, record | earlier)
+        save_model(folder, self.result(), record | earlier)
 
 
 class SmallTask(OnCrops):
@@ -102,10 +106,12 @@ class SmallTask(OnCrops):
         self.validation = [unseen[8 * number] for number in numbers]  # far apart, so that their frames differ
         held_out = RealCrops(partial(real_frames, recipe.data, held_out=True), UNSEEN, recipe.batch_size, recipe.cells)
         self.real_validation = [held_out[number] for number in numbers] if recipe.data else []
+        self.start: SmallModel | None = None
         if recipe.start_from:
             model = read_kind(recipe.start_from, SmallModel)
             model.errors = None  # they would no longer fit
             model.config = replace(model.config, error_heads=False)
+            self.start = deepcopy(model)
         else:
             model = SmallModel(SmallConfig(recipe.widths, review_width=3 * recipe.widths[0] // 4))
         self._adopt(model)
@@ -126,6 +132,16 @@ class SmallTask(OnCrops):
         review_width = len(states[0]["boundary_head.review.first.bias"])
         self._adopt(SmallModel(replace(self.model.config, review_width=review_width)))
         return states
+
+    @torch.no_grad()
+    def result(self) -> SmallModel:
+        """Weight interpolation between the fine-tuned model and its start (Wortsman et al.'s WiSE-FT)."""
+        if self.start is None or not self.recipe.kept_share:
+            return self.model
+        mixed = deepcopy(self.model)
+        for tuned, start in zip(mixed.parameters(), self.start.parameters(), strict=True):
+            tuned.lerp_(start.to(tuned), self.recipe.kept_share)
+        return mixed
 
     def rate_factor(self, step: int) -> float:
         return min((step + 1) / self.warm_up, 1, (1 - step / self.recipe.steps) / _DECAY_SHARE)

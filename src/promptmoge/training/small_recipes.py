@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import tyro
+
 from promptmoge.training.recipes import Recipe
 from promptmoge.types.exceptions import InputError
 
@@ -16,7 +18,7 @@ class OnCropsRecipe(Recipe):
     data: tuple[Path, ...] = ()
     """Your own posed scans, whose multi-view depth is the truth; or data sets with both readings and truth."""
     start_from: Path | None = None
-    """A model folder whose weights to start from."""
+    """The weights to start from: S for the packaged ones, or a model folder."""
     real_share: float = 1 / 3
     """The share of steps that take their crops from `data`. The others take rendered scenes."""
     textures: Path | None = None
@@ -46,6 +48,8 @@ class Small(OnCropsRecipe):
     """Channels at each level of the network, fine to coarse."""
     validation_batches: int = 24
     """Batches of unseen scenes in each validation, and as many of held-out real frames."""
+    kept_share: float = 0.0
+    """The share of the starting weights that is mixed back into the result, which limits forgetting."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,3 +69,4 @@ class Errors(Small):
     """Unseen frames, each under three sensors: half to calibrate on, and half to check."""
     validate_every: int = 3000
     """Steps between calibrations."""
+    kept_share: tyro.conf.Suppress[float] = 0.0  # the depth does not change
