@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from promptmoge.types.exceptions import FitError, InputError
+from promptmoge.types.exceptions import FitError, InputError, MismatchError
 
 if TYPE_CHECKING:
     from promptmoge.cli.infer import Infer
@@ -99,7 +99,6 @@ def run_frame(command: "Infer", image: Path, keep_doubtful: bool) -> None:
 
     # After the files, so that a bad one is refused before PyTorch loads.
     from promptmoge.inference.frames import infer_frame
-    from promptmoge.inference.mismatch import MismatchError
     from promptmoge.io.results import OUTPUTS, write_result
 
     # The photo alone identifies the frame, so that its depth or confidence may be mended and run again.

@@ -13,7 +13,7 @@ from promptmoge.reconstruction.poses.keyframe import Keyframe
 from promptmoge.reconstruction.poses.matching import Measurement
 from promptmoge.reconstruction.poses.pairs import Pair, evenly, in_sequence
 
-SAME_SCALE = 1.1  # ARKit's tracking and its LiDAR differ by up to 4 %
+SAME_SCALE = 1.1  # ARKit's tracking and its LiDAR differ by up to 5 %
 _PAIRS, _DEPTH_PAIRS = 24, 6
 _BASELINES = np.geomspace(0.01, 0.6, 13)  # tried between frames two apart, as shares of the range
 _NOISE = 0.003  # the `displacement` of a measured motion from the true one
