@@ -173,6 +173,14 @@ def test_shadows_never_slide_a_sound_sensor(width, offset, shade, pattern):
     assert shift_of(photo, sensor.clean(np.float32(np.where(near, 1.5, 1.7)), (64, 96)).depth) == (0, 0)
 
 
+@pytest.mark.parametrize(("name", "is_out_of_place"), [("00073", False), ("00258", False), ("00141", True)])
+def test_a_real_sensor_that_blanks_its_outlines_is_slid_only_when_out_of_place(small, shared, name, is_out_of_place):
+    office = shared / "data/captures/hololens__office"
+    photo = cv2.imread(str(next(office.glob(f"rgb/{name}.*"))), cv2.IMREAD_COLOR_RGB)
+    depth = cv2.imread(str(office / f"depth/{name}.png"), cv2.IMREAD_UNCHANGED) / 1000
+    assert any(infer(small, photo, depth).report.sensor_shift) == is_out_of_place
+
+
 def test_a_patch_of_a_slope_is_never_slid(view):
     photo, depth = view.image.copy(), np.zeros((96, 128), np.float32)
     photo[96:304, 136:376] = 0  # a dark rectangle, four cells from the patch's rim

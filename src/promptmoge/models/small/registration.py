@@ -21,9 +21,10 @@ _DEPTH_FLOOR, _COLOUR_FLOOR = 0.1, 0.08  # of the strength around an edge, so th
 _MAX_MATCH_IN_PLACE = 0.62  # as a share of the best offset's match
 _MIN_MATCH = 0.002  # a best match below this is the rounding of a smooth surface, not its edges
 _MIN_Z_SCORE = 4.0  # by which the frame's tiles must prefer the offset, so that no single edge decides
-_MIN_WIDE_Z_SCORE = 3.0  # likewise on wide parts alone
+_MIN_CONFIRMING_Z_SCORE = 3.0  # likewise for each check of that offset
 _PEAK_RADIUS, _MAX_SECOND_PEAK = 2, 0.8  # beyond that many cells, no offset may match this share as well
 _TILE = 8  # cells
+_MAX_GAP = 4  # cells across a hole that may hide an outline
 
 
 def _structure_tensor(x: Tensor, gain: float) -> Tensor:
@@ -49,6 +50,19 @@ def _without_thin_parts(log_depth: Tensor) -> Tensor:
     side = _REACH + 1
     closed = -dilate(-dilate(log_depth, side), side)
     return dilate(-dilate(-closed, side), side)
+
+
+def _with_gaps_bridged(depth: Tensor) -> Tensor:
+    """Narrow holes filled from their far side.
+
+    Many sensors blank their outlines. The edges that are left are then mostly creases, which can fit a wrong offset.
+    """
+    return depth.where(depth > 0, dilate(depth, _MAX_GAP + 1))
+
+
+def _log_and_known(depth: Tensor) -> tuple[Tensor, Tensor]:
+    """Log depth, and 1 where a cell and its neighbours all have readings."""
+    return depth.clamp(min=1e-3).log(), (blur((depth > 0).float()) > 0.99).float()
 
 
 def slide(x: Tensor, shift: Shift) -> Tensor:
@@ -95,14 +109,16 @@ def find_shift(depth: Tensor, picture: Tensor) -> Shift:
     """For one frame's [1, 1, h, w] metres, and its [1, 3, 2h, 2w] photo in 0–1. Zero, unless the evidence is clear."""
     if min(depth.shape[2:]) < 2 * _TILE:
         return NO_SHIFT
-    log_depth = depth.clamp(min=1e-3).log()
-    known = (blur((depth > 0).float()) > 0.99).float()
+    log_depth, known = _log_and_known(depth)
     photo_tensor = halve(_structure_tensor(picture, _COLOUR_GAIN))
     photo_edges = _salient_edges(photo_tensor, torch.ones_like(known), _COLOUR_FLOOR)
     shift = _clear_peak(log_depth, known, photo_edges, _MIN_Z_SCORE)
     if shift == NO_SHIFT:
         return NO_SHIFT
-    # Thin parts locate the peak best, but the wide ones must bear it out on their own.
-    confirmed = _clear_peak(_without_thin_parts(log_depth), known, photo_edges, _MIN_WIDE_Z_SCORE)
-    disagreement = max(abs(shift[0] - confirmed[0]), abs(shift[1] - confirmed[1]))
-    return shift if confirmed != NO_SHIFT and disagreement <= 1 else NO_SHIFT
+    # Thin parts locate the peak best, but the wide ones must bear it out, and so must the outlines that holes hide.
+    for witness in ((_without_thin_parts(log_depth), known), _log_and_known(_with_gaps_bridged(depth))):
+        confirmed = _clear_peak(*witness, photo_edges, _MIN_CONFIRMING_Z_SCORE)
+        disagreement = max(abs(shift[0] - confirmed[0]), abs(shift[1] - confirmed[1]))
+        if confirmed == NO_SHIFT or disagreement > 1:
+            return NO_SHIFT
+    return shift
