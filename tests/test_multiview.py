@@ -77,6 +77,13 @@ def test_where_the_views_say_nothing_the_model_stays(small, silence):
     assert np.mean(sure > 0) < 0.01
 
 
+def test_noisy_photos_do_not_roughen_a_sensor_whose_frames_agree(small):
+    walls, noise = [plane(pose, 2) for pose in SLIDE], np.random.default_rng(1).normal(0, 8, (len(SLIDE), *SIZE))
+    frames = [frame_of(n, SLIDE[n], wall[0] + noise[n], wall[1]) for n, wall in enumerate(walls)]
+    view, _ = middle_view(small, frames)
+    assert error(view.depth, 2) < 1e-4
+
+
 def test_a_pole_that_the_sensor_missed_is_found_at_its_own_width(small):
     frames, poles = [], []
     for number, pose in enumerate(SLIDE):

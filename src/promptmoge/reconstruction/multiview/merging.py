@@ -8,14 +8,17 @@ import numpy as np
 from promptmoge.reconstruction.multiview.grids import ramp
 from promptmoge.reconstruction.multiview.jumps import beside_foreground, near_outlines
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
-from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter, estimate
+from promptmoge.reconstruction.multiview.smoothing import ErrorSizes, SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept
 from promptmoge.reconstruction.multiview.view import StereoView
 
 # Sizes and reaches are in coarse pixels. A pair of numbers is a soft threshold, from no effect to the full one.
 _SAME_SURFACE = 0.04  # of depth; frames that differ by more see different surfaces
 _MAX_WEIGHT = 4  # of another frame's depth, beside this one's
-_AVERAGING_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 3, 4
+_AVERAGING_REACH, _SPREAD_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 8, 3, 4
+_SIGMAS_PER_GAP = 1.6  # the model's error over the mean gap between frames, which share some of it
+_COARSER_THAN_SWEEP = (0.045, 0.18)  # that gap, in steps. A phone's is 0.2 to 0.5
+_FINE_SENSOR_STEPS, _FINE_SENSOR_PREFERENCE = 1.5, 0.15  # the more that it takes to overrule a sensor below that range
 _WINDOW = (5, 5)  # the census's own
 _TERRACE = 1.2  # steps of the sweep, between neighbours on one surface
 _DISAGREEMENT = (0.4, 1.0)  # steps, from the sweep's own noise to a real difference
@@ -44,14 +47,32 @@ class Merged(NamedTuple):
     confirmed: np.ndarray  # 0 to 1: how surely the photos show it, to within the sweep's step
     backed: np.ndarray  # 0 to 1: how clearly the other frames' sensors overrule this one's
     bound: np.ndarray  # its uncertainty, as a share of it
+    spread: np.ndarray  # its likely error, likewise
 
 
 class _Merger:
     def __init__(self, view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher) -> None:
         self.view, self.swept, self.sources, self.matcher = view, swept, sources, matcher
         self.near_bound = np.minimum(view.bound, _SAME_SURFACE)  # given that the model has the right surface
+        self.comparisons = [view.compare(view.prior, source, source.prior) for source, _ in sources]
+        self.model_surfaces = SurfaceFilter(view.prior)
+        self.typical_gap, self.spread = self._gaps_between_frames()
         self.agreed = self._cross_check()
         self.distinct = ramp(cv2.blur(swept.distinctness, _WINDOW), *_DISTINCT) * self.agreed
+
+    def _gaps_between_frames(self) -> tuple[float, np.ndarray]:
+        """The mean relative gap between this frame's model depth and its sources', and the local error it implies.
+
+        The model's own bound must allow for any sensor, so it is far too wide for a good one.
+        """
+        total, count = np.zeros_like(self.view.prior), np.zeros_like(self.view.prior)
+        for ratio, _ in self.comparisons:
+            gap = np.abs(ratio - 1)
+            total += gap * (gap < _SAME_SURFACE)
+            count += gap < _SAME_SURFACE
+        typical = float((total.sum() + _SAME_SURFACE) / (count.sum() + 1))
+        total, count = self.model_surfaces.blur([total + _ANYWHERE * typical, count + _ANYWHERE], _SPREAD_REACH)
+        return typical, _SIGMAS_PER_GAP * total / count
 
     def _cross_check(self) -> np.ndarray:
         """1 where enough sources found the same surface in their own sweeps, else 0."""
@@ -61,34 +82,33 @@ class _Merger:
             agreeing += (ratio > 0) & (np.abs(ratio - 1) * inverse_depth < max(self.swept.step, swept.step))
         return (agreeing >= min(_CONFIRMING_VIEWS, len(self.sources))).astype(np.float32)
 
-    def _average_of_priors(self, surfaces: SurfaceFilter) -> np.ndarray:
+    def _average_of_priors(self) -> np.ndarray:
         """The model's inverse depth, moved smoothly to the inverse-variance mean of all frames' on the same surface.
 
         It needs no texture, and lets the views that came closer correct the far ones.
         """
         view = self.view
         total, weights = np.zeros_like(view.prior), np.ones_like(view.prior)
-        for source, _ in self.sources:
-            ratio, index = view.compare(view.prior, source, source.prior)
+        for (source, _), (ratio, index) in zip(self.sources, self.comparisons, strict=True):
             bound = source.bound.take(index)
             tolerance = 2 * np.maximum(np.minimum(bound, _SAME_SURFACE), self.near_bound)
             biweight = np.square(np.maximum(1 - np.square((ratio - 1) / tolerance), 0))
             weight = biweight * np.minimum(np.square(view.bound / bound), _MAX_WEIGHT)
             total += weight * (ratio - 1)
             weights += weight
-        correction, _ = surfaces.mean(total / weights, weights / np.square(view.bound), _AVERAGING_REACH)
+        correction, _ = self.model_surfaces.mean(total / weights, weights / np.square(view.bound), _AVERAGING_REACH)
         return view.prior * (1 + correction)
 
     def unwarped_model(self, pose_error: np.ndarray) -> np.ndarray:
         """Where the two are close, the model has the smoother shape, and the sweep takes out its warp."""
-        surfaces = SurfaceFilter(self.view.prior)
-        model = self._average_of_priors(surfaces)
+        model = self._average_of_priors()
         offset, resolution = self.swept.inverse_depth / model - 1, self.swept.step / model
         close = np.abs(offset) < 2 * (resolution + self.near_bound)
         usable = close & ~beside_foreground(self.view.prior, self.swept.step)
         information = _INDEPENDENT * self.distinct * usable / resolution**2
         on_rim = near_outlines(self.view.prior, self.swept.step)
-        return model * (1 + estimate(surfaces, offset, information, self.near_bound, pose_error, on_rim).correction)
+        sizes = ErrorSizes(self.near_bound, self.spread, pose_error)
+        return model * (1 + estimate(self.model_surfaces, offset, information, sizes, on_rim).correction)
 
     def planes(self, surfaces: SurfaceFilter) -> np.ndarray:
         """The sweep without its terraces, and with confirmed depth carried into strips that the sources cannot see."""
@@ -137,16 +157,19 @@ def merge(
     merger, surfaces = _Merger(view, swept, sources, matcher), SurfaceFilter(swept.inverse_depth, _TERRACE * swept.step)
     model, planes = merger.unwarped_model(pose_error), merger.planes(surfaces)
     steps_apart = np.abs(planes - model) / swept.step
-    disagreement = ramp(steps_apart, *_DISAGREEMENT)
+    # Beside a sensor far finer than the sweep's step, a small difference is the sweep's ramp across an outline.
+    fine_sensor = 1 - ramp(merger.typical_gap * model / swept.step, *_COARSER_THAN_SWEEP)
+    disagreement = ramp(steps_apart - _FINE_SENSOR_STEPS * fine_sensor, *_DISAGREEMENT)
 
     agreed, distinct = surfaces.blur([merger.agreed, merger.distinct], _VERDICT_REACH)
     evidence, _ = surfaces.mean(swept.evidence, disagreement + _ANYWHERE, _VERDICT_REACH)
     preference, backing = merger.second_opinions(model, planes, disagreement)
     backed = ramp(backing, *_BACKED)
-    accepted = ramp(agreed, *_CONFIRMED) * ramp(evidence, *_EVIDENT) * np.maximum(ramp(preference, *_PREFERRED), backed)
+    preferred = ramp(preference - _FINE_SENSOR_PREFERENCE * fine_sensor, *_PREFERRED)
+    accepted = ramp(agreed, *_CONFIRMED) * ramp(evidence, *_EVIDENT) * np.maximum(preferred, backed)
 
     feathered = np.maximum(disagreement, np.minimum(2 * cv2.blur(disagreement, _WINDOW), 1))
-    replaced = accepted * feathered
+    replaced = accepted * (feathered + fine_sensor * (disagreement - feathered))
     replaced = np.where(steps_apart > _OTHER_SURFACE, np.rint(replaced), replaced)  # a blend would hang in the air
     merged = model + replaced * (planes - model)
     closed, dents = merger.dents(merged, replaced)
@@ -156,4 +179,6 @@ def merge(
     resolution = swept.step / merged
     bound = view.bound + confirmed * np.minimum(resolution - view.bound, 0)
     bound += replaced * (resolution - bound)
-    return Merged(merged, replaced, confirmed, np.maximum(backed * replaced, dents), bound)
+    return Merged(
+        merged, replaced, confirmed, np.maximum(backed * replaced, dents), bound, merger.spread + replaced * bound
+    )

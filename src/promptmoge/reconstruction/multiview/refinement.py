@@ -12,7 +12,7 @@ from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
 from promptmoge.reconstruction.multiview.outlines import place_outlines
 from promptmoge.reconstruction.multiview.photometric import photometric_step
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
-from promptmoge.reconstruction.multiview.smoothing import Estimate, SurfaceFilter, estimate
+from promptmoge.reconstruction.multiview.smoothing import ErrorSizes, Estimate, SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import Swept
 from promptmoge.reconstruction.multiview.view import StereoView, inverse_depth, supported
 from promptmoge.reconstruction.weights import uncertainty_weight
@@ -44,12 +44,13 @@ def _polish(
         visible = clear & (ratio > 0) & (ratio < 1 + JUMP + 2 * resolution)
         pairs.append((source.view.texture, view.transfer(placed.shape, source.view, source.view.grey.shape), visible))
     on_rim = near_outlines(coarse, step)
+    sizes = ErrorSizes(np.minimum(merged.bound, resolution), merged.spread, pose_error)
     result = Estimate(np.zeros_like(coarse), np.ones_like(coarse))
     for _ in range(_ITERATIONS):
         current = placed * grids.bilinear(1 + result.correction, placed.shape)
         change, information = photometric_step(view.texture, current, pairs)
         measured = result.correction + np.clip(change, -resolution / 2, resolution / 2)
-        result = estimate(surfaces, measured, information, np.minimum(merged.bound, resolution), pose_error, on_rim)
+        result = estimate(surfaces, measured, information, sizes, on_rim)
     return result
 
 

@@ -81,39 +81,46 @@ class _Band(NamedTuple):
     reach: float  # coarse pixels
     share: float  # of the error's variance
     samples: float  # independent measurements within reach
+    significant: float  # times the noise's variance; the finest band has the most chances of a false alarm
 
 
-_BANDS = [_Band(40, 0.4, 100), _Band(8, 0.4, 20), _Band(1.5, 0.2, 2)]
+_BANDS = [_Band(40, 0.4, 100, 1), _Band(8, 0.4, 20, 2), _Band(1.5, 0.2, 2, 4)]
 
 
 class Estimate(NamedTuple):
     correction: np.ndarray  # [h, w] as a share of inverse depth
-    remaining: np.ndarray  # [h, w] share of the error's variance that is left
+    remaining: np.ndarray  # [h, w] share of the error's variance that the measurements leave
+
+
+class ErrorSizes(NamedTuple):
+    """[h, w] shares of inverse depth, known before any measurement."""
+
+    bound: np.ndarray  # the model's uncertainty
+    spread: np.ndarray  # its error's standard deviation, going by how far the frames disagree
+    pose: np.ndarray  # the standard deviation that all measurements share, which averaging cannot lower
 
 
 def estimate(
-    surfaces: SurfaceFilter,
-    measured: np.ndarray,
-    information: np.ndarray,
-    bound: np.ndarray,
-    pose_error: np.ndarray,
-    on_rim: np.ndarray,
+    surfaces: SurfaceFilter, measured: np.ndarray, information: np.ndarray, sizes: ErrorSizes, on_rim: np.ndarray
 ) -> Estimate:
     """Wiener shrinkage, from the widest band to the finest. So texture nearby corrects a bare patch, and detail appears
     only where it stands out from the noise.
 
-    `information` is each measurement's inverse variance, `bound` the uncertainty before them, and `pose_error` the
-    standard deviation that they share, which averaging cannot lower. A measurement `on_rim` may be of the next
-    surface, so it counts only close by: else it would bend the whole of a bare object.
+    `information` is each measurement's inverse variance. A measurement `on_rim` may be of the next surface, so it
+    counts only close by: else it would bend the whole of a bare object.
     """
-    variance = np.square(bound / _SIGMAS_IN_BOUND)
-    distrust = np.square(pose_error) / (np.square(pose_error) + _BANDS[0].share * variance)
+    largest, usual = np.square(sizes.bound / _SIGMAS_IN_BOUND), np.square(sizes.spread)
+    distrust = np.square(sizes.pose) / (np.square(sizes.pose) + _BANDS[0].share * largest)
     correction, remaining = np.zeros_like(measured), np.zeros_like(measured)
     for band in _BANDS:
         counted = information if band is _BANDS[-1] else information * ~on_rim
         mean, weight = surfaces.mean(measured - correction, counted, band.reach)
-        left = 1 / (1 + band.samples * band.share * variance * weight)
-        correction += (1 - left) * mean
+        noise = 1 / (band.samples * weight)
+        # Empirical Bayes: frames can agree on an error, so what a measurement has beyond its noise widens the prior.
+        signal = np.maximum(band.share * usual, np.square(mean) - band.significant * noise)
+        signal = np.minimum(signal, band.share * largest)
+        correction += mean * signal / (signal + noise)
+        left = noise / (noise + band.share * largest)
         if band is _BANDS[0]:
             withheld, left = distrust * correction, np.maximum(left, distrust)
         remaining += band.share * left
