@@ -16,7 +16,8 @@ from promptmoge.meshing.raster import project, rasterise
 from promptmoge.meshing.simplify import simplify
 from promptmoge.meshing.surface import choose_voxel
 from promptmoge.meshing.texture.atlas import unwrap
-from promptmoge.meshing.topology import close_holes, without_islands
+from promptmoge.meshing.texture.tone import tone_map
+from promptmoge.meshing.topology import close_holes, without_fringes, without_islands
 from promptmoge.types.exceptions import InputError
 
 WALL = ((-9, -9, -2.1), (9, 9, -2), (200, 190, 170))
@@ -142,6 +143,24 @@ def test_small_islands_go_and_small_holes_close_unless_one_sees_through_them():
         vertices, faces, _ = close_holes(ball.vertices, pierced, extent, lambda points, z=free_above: points[:, 2] > z)
         result = trimesh.Trimesh(vertices, faces)
         assert result.euler_number == closed and result.is_winding_consistent
+
+
+def test_a_weak_fringe_goes_and_a_weak_patch_inside_stays():
+    ball = trimesh.creation.icosphere(3)
+    height = ball.triangles_center[:, 2]
+    bowl, height = ball.faces[height < 0.5], height[height < 0.5]
+    np.testing.assert_array_equal(without_fringes(bowl, (height > 0) | (height < -0.8)), bowl[height <= 0])
+
+
+@pytest.mark.parametrize("white", [255.0, 600.0])
+def test_highlights_keep_their_order_and_hue_and_shadows_their_level(white):
+    levels = np.linspace(0, white, 40)
+    colours = np.empty((len(levels), 3), np.uint8)
+    tone_map(3 * np.column_stack([levels, levels / 2, 0 * levels, np.ones(40)]).astype(np.float32), white, colours)
+    unchanged = levels <= (255 if white == 255 else 128)
+    np.testing.assert_allclose(colours[unchanged, 0], levels[unchanged], atol=0.51)
+    np.testing.assert_allclose(colours[:, 1], colours[:, 0] / 2, atol=0.8)
+    assert (np.diff(colours[:, 0].astype(int)) > 0).all() and colours[-1, 0] == 255
 
 
 def test_the_rasteriser_agrees_with_ray_casting():

@@ -9,7 +9,7 @@ from promptmoge.geometry.poses import transform
 from promptmoge.geometry.triangles import face_normals
 from promptmoge.meshing.evidence import Evidence
 from promptmoge.meshing.simplify import simplify
-from promptmoge.meshing.topology import close_holes, compact, smooth_borders, without_islands
+from promptmoge.meshing.topology import close_holes, compact, smooth_borders, without_fringes, without_islands
 from promptmoge.meshing.tsdf import MAX_FOOTPRINT, Volume
 from promptmoge.reconstruction.workers import in_parallel, progress
 from promptmoge.types.exceptions import InputError
@@ -21,8 +21,9 @@ _VOXEL_PER_NOISE = 0.6  # finer voxels would only trace the noise
 _MIN_VOXEL = 0.002  # metres; no phone resolves less
 _CELLS_AT_LEAST, _CELLS_PER_VIEW, _CELLS_AT_MOST = 1e6, 2e4, 5e6  # allowed on the surface, which bounds time and memory
 _ISLAND_VOXELS = 14  # across; a cup is larger
-_FLOATER_VOXELS = 45  # the same, for a piece that is not well seen
-_WELL_SEEN = 0.6  # importance; one frontal, confident view at the typical distance gives 1
+_WELL_SEEN = 0.7  # importance; one frontal, confident view at the typical distance gives 1
+_BARELY_SEEN = 0.08  # as from one grazing, doubtful view at three times that distance
+_BEST_RANGE = 1.6  # metres
 _HOLE_VOXELS = 30  # across
 _FIRST_REDUCTION = 3  # a third of the surface nets' faces hold all their shape
 
@@ -79,8 +80,21 @@ def within_budget(geometry: Geometry, triangles: int) -> Geometry:
     return Geometry(vertices, faces, importance[kept])
 
 
+def _without_shards(geometry: Geometry, voxel: float, typical_depth: float) -> np.ndarray:
+    """The faces, less barely seen fringes and small loose pieces. The less a piece was seen, the larger it must be."""
+    vertices, faces, importance = geometry
+    # The background of a close-up has little importance, but is still within the sensor's best range.
+    support = importance * max(_BEST_RANGE / typical_depth, 1)
+    faces = without_fringes(faces, support[faces].max(1) < _BARELY_SEEN)
+    doubt = np.maximum(_WELL_SEEN / support, np.clip(_WELL_SEEN / importance, 1, 2))
+    return without_islands(vertices, faces, voxel * _ISLAND_VOXELS * doubt**1.5)
+
+
 def fuse_surface(evidence: Evidence, voxel: float, triangles: int, bounds: np.ndarray | None = None) -> Geometry:
-    """Fuses the views, drops floaters and closes small holes. Leaves enough faces for a final cut to `triangles`."""
+    """Fuses the views, within an object's `bounds` if given, and cleans the surface.
+
+    It leaves enough faces for a final cut to `triangles`.
+    """
     scan = evidence.scan
     volume = Volume(evidence.views(), voxel, typical_depth=scan.typical_depth, noise=evidence.noise, bounds=bounds)
     updates = in_parallel(volume.prepare, evidence.views())
@@ -94,7 +108,7 @@ def fuse_surface(evidence: Evidence, voxel: float, triangles: int, bounds: np.nd
     importance = np.sqrt(weights) + 0.01
     budget = int(np.clip(len(faces) / _FIRST_REDUCTION, min(triangles, 20_000), 1.5 * max(triangles, 100_000)))
     vertices, faces, importance = reduced(Geometry(vertices, faces, importance), budget)
-    faces = without_islands(vertices, faces, voxel * np.where(importance > _WELL_SEEN, _ISLAND_VOXELS, _FLOATER_VOXELS))
+    faces = _without_shards(Geometry(vertices, faces, importance), voxel, scan.typical_depth)
     _require_faces(faces, evidence, voxel)
     vertices, faces, kept = compact(vertices, faces)
     vertices, faces, nearby = close_holes(

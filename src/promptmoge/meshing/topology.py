@@ -76,12 +76,21 @@ def subdivide(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def without_islands(vertices: np.ndarray, faces: np.ndarray, min_extent: np.ndarray) -> np.ndarray:
-    """The faces of the connected pieces whose bounding box has a diagonal of at least their vertices' mean
-    `min_extent` [V]."""
+    """The faces of the connected pieces whose bounding box has a diagonal of at least the harmonic mean of their
+    vertices' `min_extent` [V]."""
     piece = components(*half_edges(faces), len(vertices))
     low, high = bounds_by_group(piece, vertices)
-    large = np.linalg.norm(high - low, axis=1) >= np.bincount(piece, min_extent) / np.bincount(piece)
+    large = np.linalg.norm(high - low, axis=1) >= np.bincount(piece) / np.bincount(piece, 1 / min_extent)
     return faces[large[piece[faces[:, 0]]]]
+
+
+def without_fringes(faces: np.ndarray, weak: np.ndarray) -> np.ndarray:
+    """The faces, less each patch of `weak` [F] ones that reaches an open border. So this opens no new hole."""
+    neighbours = face_neighbours(faces)
+    face, edge = np.nonzero(weak[:, None] & weak[neighbours] & (neighbours >= 0))
+    patch = components(face, neighbours[face, edge], len(faces))
+    at_border = weak & (neighbours < 0).any(1)
+    return faces[~np.isin(patch, patch[at_border])]
 
 
 def smooth_borders(vertices: np.ndarray, faces: np.ndarray, max_step: float) -> np.ndarray:

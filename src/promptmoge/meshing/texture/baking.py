@@ -7,6 +7,7 @@ import numpy as np
 from promptmoge.geometry.compiled import kernel
 from promptmoge.meshing.kernels import row
 from promptmoge.meshing.raster import barycentric_planes, pixel_range
+from promptmoge.meshing.texture.tone import tone_map
 
 _FALLBACK_WEIGHT = 1e-6  # of the vertices' colours, which show only where no photo does
 _BLEED = 12  # texels by which the charts' colours are spread outwards, for mipmaps
@@ -79,15 +80,9 @@ def _paint(
 
 
 @kernel
-def _resolve(sums: np.ndarray, image: np.ndarray, distance: np.ndarray) -> None:
-    """Divides by the weights, and gives each empty texel near a chart the nearest colour, in two chamfer sweeps."""
+def _bleed(image: np.ndarray, distance: np.ndarray) -> None:
+    """Gives each empty texel near a chart the nearest colour, in two chamfer sweeps. `distance` is 0 on the charts."""
     height, width = distance.shape
-    for line in range(height):
-        for column in range(width):
-            if sums[line, column, 3] > 0:
-                distance[line, column] = 0
-                for channel in range(3):
-                    image[line, column, channel] = min(sums[line, column, channel] / sums[line, column, 3] + 0.5, 255)
     for step in (1, -1):
         for line in range(1 if step > 0 else height - 2, height if step > 0 else -1, step):
             for column in range(1 if step > 0 else width - 2, width if step > 0 else -1, step):
@@ -116,8 +111,8 @@ class Canvas:
         corners = np.column_stack([places, weights, photo.gains])
         _paint(self._sums, self._texels, self._faces, corners, np.ascontiguousarray(photo.image), photo.maps)
 
-    def finish(self, colours: np.ndarray) -> np.ndarray:
-        """[H, W, 3] uint8. What no photo showed takes the vertices' [V, 3] `colours`."""
+    def finish(self, colours: np.ndarray, white: float) -> np.ndarray:
+        """[H, W, 3] uint8. What no photo showed takes the vertices' [V, 3] levelled `colours`."""
         corners = np.column_stack([self._vertices, np.full(len(colours), _FALLBACK_WEIGHT), colours])
         no_photo, no_maps = np.empty((0, 0, 3), np.uint8), np.empty((0, 0, 3), np.float32)
         _paint(self._sums, self._texels, self._faces, corners, no_photo, no_maps)
@@ -129,5 +124,6 @@ class Canvas:
         )
 
         image = np.full((*self._sums.shape[:2], 3), 128, np.uint8)
-        _resolve(self._sums, image, np.full(image.shape[:2], _BLEED, np.uint8))
+        tone_map(self._sums.reshape(-1, 4), white, image.reshape(-1, 3))
+        _bleed(image, (self._sums[..., 3] <= 0) * np.uint8(_BLEED))
         return image

@@ -12,8 +12,8 @@ from promptmoge.meshing.kernels import dot, minus, row
 from promptmoge.meshing.texture.visibility import SIDE, visibility
 
 _KEPT = 8  # photos for each vertex; exposures are compared among them
-_BLENDED = 4  # more would blur
-_MIN_QUALITY = 0.35  # as a share of the best photo's
+_BLENDED = 5  # more would blur
+_MIN_QUALITY = 0.25  # as a share of the best photo's
 _OUTLIER = 0.25  # in log colour; a photo this far from the others' consensus counts half
 _DETAIL_WINDOW = (15, 15)
 
