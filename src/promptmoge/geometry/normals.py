@@ -7,12 +7,11 @@ the depth as their guide.
 
 from itertools import product
 
-import cv2
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.geometry.surfaces import pixel_rays, surface_normals, unit_normals
+from promptmoge.geometry.surfaces import empty_vectors, pixel_rays, strips, surface_normals, unit_normals
 
 _WINDOW = list(product((-1, 0, 1), repeat=2))
 _SPACINGS = (1, 2, 4)  # cells between the filter's taps in each pass, so that it reaches seven
@@ -77,32 +76,39 @@ def _grid_normals(depth: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return normals
 
 
-def _enlarged(normals: Tensor, stride: int) -> Tensor:
-    """Bilinear. OpenCV's is several times faster on a CPU."""
-    size = (stride * normals.shape[2], stride * normals.shape[3])
-    if not normals.is_cpu:
-        return F.interpolate(normals, size, mode="bilinear")
-    enlarged = normals.new_empty(*normals.shape[:2], *size)
-    for source, target in zip(normals.flatten(0, 1).numpy(), enlarged.flatten(0, 1).numpy(), strict=True):
-        cv2.resize(source, size[::-1], target)
+def _enlarged(normals: Tensor, depth: Tensor, stride: int) -> Tensor:
+    """[B, H, W, 3] unit vectors, bilinearly: first along x, and then along y in strips that stay in the cache."""
+    height, width = depth.shape[1:]
+    wide = F.interpolate(normals.flatten(1, 2), scale_factor=stride, mode="linear")[..., :width]
+    wide = wide.unflatten(1, (3, -1))  # [B, 3, h, W]
+    place = ((torch.arange(height, device=depth.device) + 0.5) / stride - 0.5).clamp(0, normals.shape[2] - 1)
+    above, below, share = place.floor().long(), place.ceil().long(), place.frac()[:, None]
+    enlarged = empty_vectors(depth)
+    for rows in strips(depth):
+        blended = wide.index_select(2, above[rows]).lerp_(wide.index_select(2, below[rows]), share[rows])
+        enlarged[:, rows] = unit_normals(blended, None)
     return enlarged
 
 
 def _sharpen_edges(enlarged: Tensor, normals: Tensor, depth: Tensor, grid_depth: Tensor, stride: int) -> None:
     """Beside a depth edge, gives each pixel of `enlarged` the normal of the nearby cell that is closest in depth."""
+    height, width = depth.shape[1:]
     depths = torch.stack(_neighbours(grid_depth, 1))[:, :, 0]  # [9, B, h, w]
     inverse = depths.reciprocal()
     curvature = (inverse[:4] + inverse[5:].flip(0) - 2 * inverse[4]).abs().amax(0) * depths[4]
     frame, row, column = (curvature > _EDGE_STEP).nonzero().unbind(1)  # [M] cells
     offsets = torch.arange(stride, device=depth.device)
-    rows = (stride * row[:, None] + offsets).clamp(max=depth.shape[1] - 1)[:, :, None]  # [M, stride, 1]
-    columns = (stride * column[:, None] + offsets).clamp(max=depth.shape[2] - 1)[:, None]  # [M, 1, stride]
-    frames = frame[:, None, None]
-    candidates = depths[:, frame, row, column].T[:, None, None]  # [M, 1, 1, 9]
-    tap = (depth[frames, rows, columns][..., None] - candidates).abs_().argmin(3)  # [M, stride, stride]
-    source_rows = (row[:, None, None] + tap // 3 - 1).clamp(0, normals.shape[2] - 1)
-    source_columns = (column[:, None, None] + tap % 3 - 1).clamp(0, normals.shape[3] - 1)
-    enlarged[frames, :, rows, columns] = normals[frames, :, source_rows, source_columns]
+    rows = (stride * row[:, None] + offsets).clamp(max=height - 1)  # [M, stride]
+    columns = (stride * column[:, None] + offsets).clamp(max=width - 1)
+    pixels = ((frame[:, None] * height + rows)[..., None] * width + columns[:, None]).flatten(1)  # [M, stride²]
+
+    # The tap rides in the distance's lowest bits, so that the minimum vectorises.
+    distances = (depth.flatten()[pixels] - depths[:, frame, row, column, None]).abs_().float()  # [9, M, stride²]
+    taps = torch.arange(len(_WINDOW), dtype=torch.int32, device=depth.device).view(-1, 1, 1)
+    tap = distances.view(torch.int32).bitwise_and_(~15).bitwise_or_(taps).amin(0) & 15
+    candidates = torch.stack([x[frame, :, row, column] for x in _neighbours(normals, 1)], 1)  # [M, 9, 3]
+    chosen = candidates.gather(1, tap.long()[..., None].expand(-1, -1, 3))
+    enlarged.view(-1, 3)[pixels] = chosen
 
 
 def smooth_normals(depth: Tensor, intrinsics: Tensor, stride: int) -> Tensor:
@@ -120,7 +126,7 @@ def smooth_normals(depth: Tensor, intrinsics: Tensor, stride: int) -> Tensor:
     # A last row or column of cells may be cut short of its centre.
     missing = (0, -(-width // stride) - normals.shape[3], 0, -(-height // stride) - normals.shape[2])
     normals, grid_depth = (F.pad(maps, missing, mode="replicate") for maps in (normals, grid_depth))
-    enlarged = _enlarged(normals, stride)[..., :height, :width]
+    enlarged = _enlarged(normals, depth, stride)
     if stride > 1:
         _sharpen_edges(enlarged, normals, depth, grid_depth, stride)
-    return unit_normals(enlarged, None)
+    return enlarged
