@@ -105,6 +105,13 @@ def test_thin_legs_outlast_a_small_budget_and_keep_their_colour(tmp_path, stool)
     assert colour_error(mesh, FLOOR, 0.003) < 9
 
 
+def test_the_unseen_side_of_a_leg_has_the_legs_colour(tmp_path):
+    mesh = fuse(reconstruction(tmp_path, shots([FLOOR, *STOOL], circle(10, 100))), 0.008, texture=False)
+    height = mesh.vertices[:, 1]
+    on_legs = (distances(mesh.vertices, STOOL[1:]) < 0.015) & (height > 0.08) & (height < 0.33)
+    assert on_legs.sum() > 100 and np.mean(mesh.colours[on_legs, 0] < 80) > 0.97
+
+
 @pytest.mark.parametrize("against_a_wall", [False, True])
 def test_an_object_stands_alone_on_the_origin(tmp_path, stool, against_a_wall):
     behind = ((-2, 0, -0.3), (2, 2, -0.15), (220, 220, 220))

@@ -22,7 +22,7 @@ from promptmoge.types.surface import Texture
 _SPREAD_RINGS = 24  # of vertices, over which colours are carried into what no photo saw
 _CLEAR = 0.3  # a photo's visibility weight, which is lower only on an outline or behind something
 _TURNED_AWAY = 0.6  # cosine
-_THIN_PART, _DONORS = 0.025, 12  # the first as a share of the typical depth
+_THIN_PART, _DONORS = 0.05, 12  # the first as a share of the typical depth
 _ALIASING_SCALE = 0.7  # a texture with less of the photos' resolution than this samples reduced ones
 _GREY = 150
 _FINE_FACES, _USABLE_EDGE = 80_000, 1 / 25  # the second as a share of the typical depth
