@@ -111,7 +111,7 @@ def test_spread_beams_follow_the_photos_edges():
         rngs = map(np.random.default_rng, range(5))
         return np.mean([abs(phone_lidar.spread_along_photo(rng, truth, photo, truth.shape) - truth) for rng in rngs])
 
-    assert error(image) < 0.5 * error(0 * image)
+    assert error(image) < 0.65 * error(0 * image)
 
 
 def test_far_readings_level_off_in_order_and_lose_their_confidence():

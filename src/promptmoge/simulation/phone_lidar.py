@@ -47,6 +47,20 @@ def _diffuse(values: np.ndarray, pinned: np.ndarray, colour: np.ndarray, contras
     return values
 
 
+def _guided_filter(values: np.ndarray, colour: np.ndarray, contrast: float, sigma: float) -> np.ndarray:
+    """He's guided filter with Gaussian windows: locally, the values become a linear function of the colour."""
+
+    def mean(x: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(x.reshape(*values.shape, -1), (0, 0), sigma).reshape(x.shape)
+
+    mean_colour, mean_value = mean(colour), mean(values)
+    products = mean(colour[..., None] * colour[..., None, :]) - mean_colour[..., None] * mean_colour[..., None, :]
+    covariance = mean(colour * values[..., None]) - mean_colour * mean_value[..., None]
+    gains = np.linalg.solve(products + contrast**2 * np.eye(3, dtype=np.float32), covariance[..., None])[..., 0]
+    offset = mean_value - (gains * mean_colour).sum(2)
+    return np.clip((mean(gains) * colour).sum(2) + mean(offset), values.min(), values.max())
+
+
 def spread_along_photo(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> np.ndarray:
     """[h, w] metres from a lattice of beams. Edges are about right where the photo has contrast, and prints leak in."""
     spacing = log_uniform(rng, 2.5, 7)
@@ -54,6 +68,9 @@ def spread_along_photo(rng: Generator, truth: np.ndarray, image: np.ndarray, gri
     noise = np.exp(log_uniform(rng, 0.0005, 0.004) * rng.standard_normal(grid, dtype=np.float32))
     beams = clean(truth, grid, point_sampled=True).depth * noise * struck
     colour = cv2.resize(image, grid[::-1], interpolation=cv2.INTER_AREA).astype(np.float32)
-    inverse = _diffuse(1 / densified(beams), struck, colour, log_uniform(rng, 5, 30), sweeps=round(1.5 * spacing**2))
+    nearest, contrast = 1 / densified(beams), log_uniform(rng, 5, 30)
+    if rng.random() < 0.35:
+        return 1 / _guided_filter(nearest, colour, contrast / 2, spacing * rng.uniform(0.3, 0.6))
+    inverse = _diffuse(nearest, struck, colour, contrast, sweeps=round(1.5 * spacing**2))
     # Diffusion leaves a cusp at each beam, which no real map shows.
     return np.exp(-cv2.bilateralFilter(np.log(inverse), 5, 0.05, rng.uniform(0.6, 1.6)))

@@ -61,7 +61,7 @@ def phone(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> R
 def guided_phone(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> Reading:
     """Sparse beams that the device has already spread along the photo."""
     depth = phone_lidar.spread_along_photo(rng, truth, image, grid)
-    if rng.random() < 0.5:
+    if rng.random() < 0.65:
         return sensor.confident(depth)
     return _with_range_faults(rng, Reading(depth, sensor.edge_confidence(rng, np.log(depth))))
 
@@ -80,7 +80,13 @@ def holed(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> R
 
 def scattered(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> Reading:
     """Exact points at random places, down to the fewest that S works on without halving its grid."""
-    return sensor.scatter(rng, sensor.clean(truth, grid, point_sampled=True), log_uniform(rng, 0.004, 0.05))
+    return sensor.scatter(rng, sensor.clean(truth, grid, point_sampled=True), log_uniform(rng, 0.01, 0.06))
+
+
+def one_pulse(rng: Generator, truth: np.ndarray, image: np.ndarray, grid: Grid) -> Reading:
+    """A lattice of slightly noisy beams, as a LiDAR gives before any fusion with the photo."""
+    reading = sensor.add_noise(rng, sensor.clean(truth, grid, point_sampled=True), log_uniform(rng, 0.001, 0.006))
+    return reading.without(~sensor.random_lattice(rng, grid, log_uniform(rng, 3.5, 8)))
 
 
 def draw_reading(rng: Generator, mix: Mix, truth: np.ndarray, image: np.ndarray, grid: Grid) -> Reading:

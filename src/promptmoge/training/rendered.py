@@ -16,7 +16,17 @@ from promptmoge.simulation.randomness import log_uniform
 from promptmoge.simulation.render import outline_share, render
 from promptmoge.simulation.scenes import random_pose, random_scene
 from promptmoge.simulation.sensor import pooled
-from promptmoge.simulation.sensor_mix import Mix, Sensor, draw_reading, faultless, guided_phone, holed, phone, scattered
+from promptmoge.simulation.sensor_mix import (
+    Mix,
+    Sensor,
+    draw_reading,
+    faultless,
+    guided_phone,
+    holed,
+    one_pulse,
+    phone,
+    scattered,
+)
 from promptmoge.training.crops import Batch, as_example, randomly_turned
 
 _FRAME = (480, 640)
@@ -34,24 +44,28 @@ class Layout(NamedTuple):
     ratio: int  # photo pixels across a sensor cell
     side: float  # in units of the recipe's crop. Wide crops hold wide gaps, and a batch has fewer of them.
     sensors: Mix
-    is_pooled: bool = False  # whether the sensor has the photo's grid, which S then halves
+    is_pooled: bool = False  # whether the sensor has twice the crop's grid, which S then halves
 
 
 _ON_PHOTO_GRID: Mix = {structured_light: 0.45, stereo: 0.2, faultless: 0.12, holed: 0.08, spinning_lidar: 0.15}
-_SPARSE: Mix = {scattered: 0.55, feature_points: 0.25, spinning_lidar: 0.2}
-_PHONES: Mix = {phone: 0.54, guided_phone: 0.18, holed: 0.22, faultless: 0.06}
-_COARSE: Mix = {faultless: 0.84, holed: 0.08, phone: 0.08}
+_SPARSE: Mix = {scattered: 0.6, one_pulse: 0.16, feature_points: 0.12, spinning_lidar: 0.12}
+_LOW_RATIO_PHONES: Mix = {phone: 0.3, guided_phone: 0.5, holed: 0.16, faultless: 0.04}
+_PHONES: Mix = {phone: 0.66, guided_phone: 0.08, holed: 0.23, faultless: 0.03}
+_OVERSAMPLED: Mix = {phone: 0.5, guided_phone: 0.35, faultless: 0.15}
+_COARSE: Mix = {faultless: 0.86, holed: 0.08, phone: 0.06}
 LAYOUTS = (
-    Layout(0.03, 1, 1, _ON_PHOTO_GRID),
-    Layout(0.11, 2, 1, _ON_PHOTO_GRID, is_pooled=True),
-    Layout(0.08, 2, 2, _SPARSE),
-    Layout(0.03, 2, 1, _PHONES),
+    Layout(0.02, 1, 1, _ON_PHOTO_GRID),
+    Layout(0.08, 2, 1, _ON_PHOTO_GRID, is_pooled=True),
+    Layout(0.03, 4, 1, _SPARSE),
+    Layout(0.07, 9, 1, _SPARSE),
+    Layout(0.02, 2, 1, _LOW_RATIO_PHONES),
     Layout(0.04, 4, 2, _PHONES),
-    Layout(0.10, 4, 1, _PHONES),
-    Layout(0.14, 5, 1, _PHONES),
-    Layout(0.21, 9, 1, _PHONES),
-    Layout(0.06, 12, 0.5, _COARSE),
-    Layout(0.20, 18, 0.5, _COARSE),
+    Layout(0.10, 4, 1, _LOW_RATIO_PHONES),
+    Layout(0.07, 5, 1, _LOW_RATIO_PHONES),
+    Layout(0.26, 9, 1, _PHONES),
+    Layout(0.08, 9, 1, _OVERSAMPLED, is_pooled=True),
+    Layout(0.04, 12, 0.5, _COARSE),
+    Layout(0.19, 18, 0.5, _COARSE),
 )
 
 
@@ -116,7 +130,7 @@ def _crop(rng: Generator, image: np.ndarray, truth: np.ndarray, cells: int, layo
     truth = 1 / (1 / truth + log_uniform(rng, 0.01, 1.5) / float(truth.mean()))
     image = photograph(rng, image)
     if layout.is_pooled:
-        reading = pooled(draw_reading(rng, layout.sensors, truth, image, (side, side)), (cells, cells))
+        reading = pooled(draw_reading(rng, layout.sensors, truth, image, (2 * cells, 2 * cells)), (cells, cells))
     else:
         reading = draw_reading(rng, layout.sensors, truth, image, (cells, cells))
     return as_example(image, reading, truth[1::3, 1::3] if ratio > _MAX_DENSE_RATIO else truth)
