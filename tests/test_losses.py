@@ -68,7 +68,7 @@ def test_fidelity_allows_detail_and_forgives_leaving_a_wrong_reading(batch):
 def test_prompts_are_removed_and_damaged_at_the_reports_rates():
     examples = ExampleStream(Paper(**SMALL, replay_share=0, beam_share=0, scattered_share=0), 12, range(240))[0]
     prompted = examples.only(examples.sensor.flatten(1).any(1))
-    assert len(prompted.image) / 240 == pytest.approx(0.375, abs=0.07)
+    assert len(prompted.image) / 240 == pytest.approx(0.75, abs=0.07)
     assert (prompted.sensor == 0).flatten(1).any(1).float().mean() == pytest.approx(0.8, abs=0.1)
     noise, read = (prompted.sensor / prompted.clean).log(), prompted.clean > 0
     assert not noise[read & (prompted.confidence == 2) & (prompted.clean <= 3)].any()

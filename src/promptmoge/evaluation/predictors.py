@@ -69,7 +69,7 @@ def _interpolated_sensor(request: Request) -> Estimate:
 BASELINES = {"sensor": Predictor(_nearest_sensor, "raw"), "interpolation": Predictor(_interpolated_sensor, "table")}
 
 
-def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1) -> Predictor:
+def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1, fill: bool = True) -> Predictor:
     """The public `infer`, whose options are the attachment's stages."""
 
     def run(request: Request) -> Estimate:
@@ -82,6 +82,7 @@ def of_model(model: DepthModel, tokens: int = 1200, steps: int = 1) -> Predictor
             refine_steps=steps,
             num_tokens=tokens,
             gauge_poly=request.gauge_degree or 0,
+            fill=fill,
             calibration_lut=request.table,
             outputs=Estimate._fields,
         )

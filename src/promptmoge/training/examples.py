@@ -23,7 +23,7 @@ from promptmoge.simulation import learned, sensor
 from promptmoge.simulation.sensor import Grid, Reading
 from promptmoge.simulation.textures import find_photos
 from promptmoge.training import augmentation
-from promptmoge.training.mixture import Source, pool_for
+from promptmoge.training.mixture import Source, has_real_frames, pool_for
 from promptmoge.training.recipes import OfMoge, OnFrames
 from promptmoge.types.calibration import calibrate
 
@@ -35,7 +35,7 @@ _RANDOM_STREAM = 4  # keeps these draws apart from others of the same seed
 
 # The rest are the report's too.
 _PATCHES, _PATCH_SIDES = 16, (0.125, 0.5)
-_NO_PROMPT_CHANCE_RENDERED, _NO_PROMPT_CHANCE_REAL = 0.625, 0.25
+_NO_PROMPT_CHANCE, _NO_PROMPT_CHANCE_RENDERED = 0.25, 0.625
 _SCALE_ERROR = 0.007  # of a simulated frame's readings, all together
 _SCATTER_RANGE = (0.05, 0.9)
 _MAX_NOISE = 0.15  # in log depth, for a wholly uncertain reading
@@ -145,7 +145,9 @@ class ExampleStream(Dataset[Examples]):
         truth_size = (_TRUTH_OVERSAMPLING * size[0], _TRUTH_OVERSAMPLING * size[1])
         sample = augmentation.crop(rng, sample, size, source.grid, truth_size)
 
-        no_prompt_chance = _NO_PROMPT_CHANCE_RENDERED if exact else _NO_PROMPT_CHANCE_REAL
+        # The report can spare most rendered prompts because three samples in four are real.
+        is_minority = exact and has_real_frames(source)
+        no_prompt_chance = _NO_PROMPT_CHANCE_RENDERED if is_minority else _NO_PROMPT_CHANCE
         removed = rng.random() < no_prompt_chance and not self.always_prompted
         if replayed or removed or not sample.truth.any():
             reading = Reading(np.zeros(source.grid, np.float32), np.zeros(source.grid, np.uint8))

@@ -124,6 +124,10 @@ def _pools(source: Source, _process: int) -> tuple[list[Pool], list[Pool]]:
     return _real_then_synthetic(training), _real_then_synthetic(validation)
 
 
+def has_real_frames(source: Source) -> bool:
+    return any(data.truth != "rendered" for data in open_all(source.paths))
+
+
 def pool_for(source: Source, held_out: bool, place: int) -> Pool:
     """The pool that a run's sample number `place` comes from."""
     training, validation = _pools(source, os.getpid())

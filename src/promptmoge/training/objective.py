@@ -91,14 +91,15 @@ def _metric_terms(log_depth: Tensor, teacher: Maps, batch: Examples, recipe: OfM
         weights = weights * torch.where(_near_side_of_edges(teacher, batch), recipe.thin_weight, 1.0)
     steps = [in_metres(step, batch, recipe.detach_fit) for step in log_depth.split(1, 1)]
     fitted, has_fit = steps[-1]
-    teacher_depth = resized(teacher["log_depth"][:, -1:], truth).exp()
     terms = {
         "metric": torch.stack([losses.log_error(depth, truth, weights) for depth, _ in steps]).sum(0),
         "geometric normal": torch.stack([losses.geometric_normal(depth, truth) for depth, _ in steps]).sum(0),
         "fidelity": losses.fidelity(fitted, batch.clean, _readings_to_follow(batch, recipe)),
         "edge jump": losses.edge_jump(fitted, truth),
-        "teacher edge": losses.teacher_edge(fitted, teacher_depth, resized(teacher["mask"], truth) > 0),
     }
+    if recipe.teacher_edges:
+        teacher_depth = resized(teacher["log_depth"][:, -1:], truth).exp()
+        terms["teacher edge"] = losses.teacher_edge(fitted, teacher_depth, resized(teacher["mask"], truth) > 0)
     return terms, has_fit
 
 

@@ -121,6 +121,8 @@ class OfMoge(OnFrames):
     """Hold the output only to readings that agree with the truth. The report's holds it to all confident ones."""
     thin_weight: float = 3.0
     """What the near side of an edge counts for when the refiner is trained. The report's has 1."""
+    teacher_edges: bool = True
+    """Pull the output's edges to the teacher's. That needs a teacher with sharp ones, such as MoGe-3."""
     detach_fit: bool = False
     """An ablation: no gradient through the metric fit."""
 
@@ -224,4 +226,5 @@ class Proof(Miniature):
     size: tuple[int, int] | None = (96, 128)
     grid: tuple[int, int] | None = (48, 64)
     stem_width: int = 64
+    teacher_edges: bool = False
     validate_every: int = 250
