@@ -84,7 +84,7 @@ class _Band(NamedTuple):
     significant: float  # times the noise's variance; the finest band has the most chances of a false alarm
 
 
-_BANDS = [_Band(40, 0.4, 100, 1), _Band(8, 0.4, 20, 2), _Band(1.5, 0.2, 2, 4)]
+_BANDS = [_Band(40, 0.4, 100, 1), _Band(8, 0.4, 20, 1), _Band(1.5, 0.2, 2, 4)]
 
 
 class Estimate(NamedTuple):
