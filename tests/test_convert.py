@@ -77,12 +77,12 @@ def test_onnx_runs_in_a_browser(onnx_export, browser):
         assert difference < 1e-4
 
 
-def test_s_is_one_package_of_under_45_gflops(tmp_path, capsys):
+def test_s_is_one_package_of_under_15_gflops(tmp_path, capsys):
     run(capsys, "convert", "--format", "coreml", "--out", tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     print(manifest["checked"])
     assert [stage["processor"] for stage in manifest["stages"]] == ["neural_engine"] and "gpu" not in manifest
-    assert 30 < manifest["checked"]["gflops"] < 45 and 0 < manifest["checked"]["difference"] < 0.002
+    assert 8 < manifest["checked"]["gflops"] < 15 and 0 < manifest["checked"]["difference"] < 0.002
     assert len(manifest["self_test"]["probes"]) == 4
     with pytest.raises(SystemExit, match="already holds"):
         run(capsys, "convert", "--format", "onnx", "--out", tmp_path)

@@ -19,6 +19,7 @@ from promptmoge.models.small import stencils, uncertainty
 from promptmoge.models.small.exact_depth import is_exact
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import SmallConfig
+from promptmoge.models.small.preparation import prepare
 from promptmoge.models.small.registration import find_shift
 from promptmoge.simulation import depth_cameras, phone_lidar, sensor
 
@@ -85,6 +86,16 @@ def test_a_few_points_on_a_photo_sized_grid(small, view):
     photo, truth = (cv2.resize(x, (1024, 768), interpolation=cv2.INTER_NEAREST) for x in (view.image, view.depth))
     points = np.where(np.random.default_rng(0).random(truth.shape) < 0.001, truth, 0)
     assert error(infer(small, photo, points)["depth"], truth) < 0.3 * error(np.median(truth), truth)
+
+
+@pytest.mark.parametrize(("bar_cells", "gap", "expected"), [(12, False, 96), (12, True, 96), (2, False, 192)])
+def test_arkits_grid_is_halved_unless_it_holds_thin_parts(bar_cells, gap, expected):
+    depth, photo = torch.full((1, 1, 192, 256), 3.0), torch.zeros(1, 3, 1440, 1920, dtype=torch.uint8)
+    depth[..., 100 : 100 + bar_cells] = 2
+    depth[..., 50:52, :] *= not gap
+    prompt = prepare(SmallConfig(), photo, depth, 2 * (depth > 0))
+    assert prompt.depth.shape[2] == expected and not prompt.split
+    assert prepare(SmallConfig(halves_arkit=False), photo, depth, 2 * (depth > 0)).depth.shape[2] == 192
 
 
 def test_every_way_to_say_no_reading_means_the_same(small, view):

@@ -92,6 +92,8 @@ def test_a_version_1_model_gives_the_depth_that_it_gave():
     stored = np.load(VERSION_1 / "result.npz")
     depth = infer(load_model(VERSION_1, precision="float32"), stored["image"], stored["sensor"])["depth"]
     np.testing.assert_allclose(depth, stored["depth"], rtol=1e-5)
+    config = load_model(VERSION_1).config  # it also keeps the grids that it was trained for
+    assert (config.min_coverage, config.halves_arkit) == (0.004, False)
 
 
 def test_a_version_1_run_resumes(tmp_path):

@@ -1,7 +1,6 @@
 """S as one graph of fixed shapes, from a photo and a sensor's readings to metres.
 
-It holds the network alone. `infer`'s preparation, which chooses a grid and registers the sensor frame by frame, is not
-in it.
+It always halves ARKit's grid, and no other. What `infer` decides frame by frame, such as registration, is not in it.
 """
 
 import math
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from promptmoge.device.reference import Reference, Size
 from promptmoge.models.small.model import SmallModel
 from promptmoge.models.small.network import GUIDE_SCALE
+from promptmoge.models.small.preparation import halved, may_halve_arkit
 from promptmoge.types.checks import READING_METRES
 
 _POLYCAM_STEP = 127  # its confidence is 0, 127 or 255
@@ -25,10 +25,15 @@ def whole_multiple(photo: Size, sensor: Size) -> Size:
     return scale * sensor[0], scale * sensor[1]
 
 
+def _on_graphs_grid(model: SmallModel, depth: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+    return halved(depth, confidence) if may_halve_arkit(model.config, depth.shape[2:]) else (depth, confidence)
+
+
 def expected_of(model: SmallModel, frame: Reference) -> np.ndarray:
     """[H, W] metres from the network in PyTorch."""
     photo, depth, confidence = map(torch.from_numpy, frame)
-    log_depth = model(photo.permute(2, 0, 1)[None], depth[None, None], confidence[None, None].float())
+    readings = _on_graphs_grid(model, depth[None, None], confidence[None, None].float())
+    log_depth = model(photo.permute(2, 0, 1)[None], *readings)
     return log_depth.exp()[0, 0].numpy()
 
 
@@ -50,12 +55,12 @@ class SmallGraph(nn.Module):
 
     def forward(self, image: Tensor, lidar_depth: Tensor, lidar_conf: Tensor) -> tuple[Tensor, ...]:
         is_reading = lidar_depth.clamp(*READING_METRES) == lidar_depth  # false for NaN too
-        readings = torch.where(is_reading, lidar_depth, 0.0)
+        readings, confidence = _on_graphs_grid(self.model, torch.where(is_reading, lidar_depth, 0.0), lidar_conf)
         guide = self.guide(image, (GUIDE_SCALE * readings.shape[2], GUIDE_SCALE * readings.shape[3]))
-        result = self.model.run(guide, readings, lidar_conf)
+        result = self.model.run(guide, readings, confidence)
         depth = result.depth(image)
         heads = self.model.errors
-        return (depth, heads.estimate(result).uncertainty(depth)) if heads else (depth,)
+        return (depth, heads.estimate(result, lidar_depth.shape[2:]).uncertainty(depth)) if heads else (depth,)
 
 
 class OnnxGraph(SmallGraph):

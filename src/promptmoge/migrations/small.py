@@ -79,7 +79,8 @@ def _renamed(tensors: Tensors) -> Tensors:
 
 
 def _model_from_version_2(content: Content) -> Content:
-    return content | {"tensors": _renamed(content["tensors"])}
+    grids = {"min_coverage": 0.004, "halves_arkit": False} if content["kind"] == "small" else {}
+    return content | {"config": content["config"] | grids, "tensors": _renamed(content["tensors"])}
 
 
 def _checkpoint_from_version_2(content: Content) -> Content:

@@ -14,8 +14,8 @@ from numpy.random import Generator
 from torch.utils.data import Dataset, default_collate
 
 from promptmoge.datasets.sample import Entry, Sample
-from promptmoge.models.small.network import GUIDE_SCALE
-from promptmoge.models.small.preparation import needs_halving
+from promptmoge.models.small.network import GUIDE_SCALE, SmallConfig
+from promptmoge.models.small.preparation import on_working_grid
 from promptmoge.simulation.photo import recolour
 from promptmoge.simulation.sensor import Reading, confident, densified, local_range, pooled
 from promptmoge.training.crops import Batch, as_example, randomly_turned
@@ -26,6 +26,7 @@ _CACHED_PAIRS = 200  # 6 MB each for a phone
 _WARP_CELLS = 16.0  # a third of a crop; a difference from the sensor that is smoother than this does not show in one
 _MAX_WARP = 0.03  # a larger difference is a misplaced edge, and is left for the network
 _EDGE_STEP = 0.05  # in log depth, within 3×3 cells
+_HALVED_SHARE = 0.75  # of ARKit's frames; `infer` keeps the whole grid of those with many thin parts
 _WINDOWS_TRIED = 3
 _TRIES = 30
 _MIN_ROOMS = 5  # with fewer, a room held out would be a quarter or more of the real data
@@ -57,18 +58,16 @@ def without_warp(truth: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     return truth * np.exp(_resized(warp, truth.shape, cv2.INTER_LINEAR))
 
 
-def _on_working_grid(reading: Reading, photo_width: int) -> Reading:
-    """Halved as `infer` would halve it."""
-    while needs_halving(torch.from_numpy(reading.depth), photo_width):
-        height, width = reading.depth.shape
-        reading = pooled(reading, ((height + 1) // 2, (width + 1) // 2))
-    return reading
+def _on_working_grid(reading: Reading, photo_width: int, halves_arkit: bool) -> Reading:
+    maps = [torch.from_numpy(x)[None, None] for x in reading]
+    depth, confidence = on_working_grid(SmallConfig(halves_arkit=halves_arkit), maps[0], maps[1], photo_width)
+    return Reading(depth[0, 0].numpy(), confidence[0, 0].round().byte().numpy())
 
 
-def pair_of(sample: Sample) -> Pair:
+def pair_of(sample: Sample, halves_arkit: bool = True) -> Pair:
     """The photo and truth at a whole multiple of the working grid, and no finer than the network sees them."""
     assert sample.sensor is not None
-    reading = _on_working_grid(sample.sensor, sample.image.shape[1])
+    reading = _on_working_grid(sample.sensor, sample.image.shape[1], halves_arkit)
     grid = reading.depth.shape
     ratio = min(max(round(sample.truth.shape[1] / grid[1]), 1), GUIDE_SCALE)
     size = (ratio * grid[0], ratio * grid[1])
@@ -101,11 +100,11 @@ def real_frames(paths: tuple[Path, ...], held_out: bool) -> list[list[Entry]]:
 
 
 @lru_cache(_CACHED_PAIRS)
-def _load(entry: Entry) -> Pair:
+def _load(entry: Entry, halves_arkit: bool) -> Pair:
     sample = entry.load()
     if sample.sensor is None:
         raise InputError(f"{entry.name}: has no sensor's readings")
-    return pair_of(sample)
+    return pair_of(sample, halves_arkit)
 
 
 def _crop(rng: Generator, entries: list[Entry], cells: int) -> tuple[np.ndarray, ...]:
@@ -113,7 +112,7 @@ def _crop(rng: Generator, entries: list[Entry], cells: int) -> tuple[np.ndarray,
     fault = f"they have no truth where they have readings, or under {cells} cells a side"
     for _ in range(_TRIES):
         try:
-            pair = _load(entries[rng.integers(len(entries))])
+            pair = _load(entries[rng.integers(len(entries))], rng.random() < _HALVED_SHARE)
         except InputError as error:
             fault = str(error)
             continue

@@ -110,7 +110,8 @@ class SmallTask(OnCrops):
         if recipe.start_from:
             model = read_kind(recipe.start_from, SmallModel)
             model.errors = None  # they would no longer fit
-            model.config = replace(model.config, error_heads=False)
+            # It also takes today's choice of grids, which the crops follow.
+            model.config = SmallConfig(model.config.widths, model.config.review_width, sharpness=model.config.sharpness)
             self.start = deepcopy(model)
         else:
             model = SmallModel(SmallConfig(recipe.widths, review_width=3 * recipe.widths[0] // 4))

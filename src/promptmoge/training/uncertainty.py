@@ -85,7 +85,7 @@ class ErrorsTask(OnCrops):
     def _frame_errors(self, image: np.ndarray, depth: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> Tensor:
         """[2, N] logs of the true and the expected error, at some of a frame's pixels."""
         photo = torch.from_numpy(image).permute(2, 0, 1)[None]
-        prompt = prepare(photo, torch.from_numpy(depth)[None, None], torch.from_numpy(confidence)[None, None])
+        prompt = prepare(self.model.config, photo, *(torch.from_numpy(x)[None, None] for x in (depth, confidence)))
         photo, *readings = (x.to(self.device) for x in (photo, prompt.depth, prompt.confidence))
         with computing_in(self.precision, self.device):
             result = self.model.run(guide_of(photo, depth.shape, prompt.split), *readings)

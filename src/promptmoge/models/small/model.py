@@ -68,7 +68,7 @@ class SmallModel(SmallNetwork, DepthModel):
             raise InputError(f"model S needs LiDAR depth, and a Portrait photo's own is relative; {LIDAR_APPS}")
         photo_size, sensor_grid = batch.image.shape[2:], batch.depth.shape[2:]
         frames = zip(batch.image.split(1), batch.depth.split(1), batch.confidence.split(1), strict=True)
-        prompts = [prepare(*frame) for frame in frames]
+        prompts = [prepare(self.config, *frame) for frame in frames]
         with_errors = self.errors is not None and ("uncertainty" in wanted or "sensor_err" in wanted)
 
         device = self.split_marker.device
@@ -97,14 +97,14 @@ class SmallModel(SmallNetwork, DepthModel):
 
         if exact is not None and exact.all():  # nothing is left for the network to do
             depth = exact
-            errors = estimate_as_measured(readings) if with_errors else None
+            errors = estimate_as_measured(readings, sensor_grid) if with_errors else None
         else:
             guide = guide_of(photos, readings.shape[2:], prompts[0].split)
             if exact is None:
                 readings, confidence, shifts = _registered(readings, confidence, guide)
             with computing_in(self.precision, device), exact_convolutions(self.precision, device):
                 result = self.run(guide, readings, confidence)
-                errors = self.errors.estimate(result) if self.errors and with_errors else None
+                errors = self.errors.estimate(result, sensor_grid) if self.errors and with_errors else None
             depth = result.depth(photos)
             if exact is not None:
                 depth = exact.where(exact > 0, depth)

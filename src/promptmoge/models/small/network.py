@@ -49,6 +49,10 @@ class SmallConfig:
     error_heads: bool = False
     sharpness: float = 1.5
     """Steepens depth edges after training, where the loss hedges, so that there are fewer flying pixels."""
+    min_coverage: float = 0.015
+    """The least share of cells with a reading. A sparser map is halved, which brings its readings closer."""
+    halves_arkit: bool = True
+    """Whether the weights were trained for ARKit's map at half its size."""
 
 
 def can_split(photo: tuple[int, ...], sensor: tuple[int, ...]) -> bool:

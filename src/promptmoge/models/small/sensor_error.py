@@ -10,7 +10,7 @@ from torch import Tensor
 
 from promptmoge.models.small.stencils import dot, local_mean
 
-_ARKIT_GRID = [192, 256]
+ARKIT_GRID = [192, 256]
 _SCALE_ERROR = 0.003  # of a whole frame
 _RANGING_ERROR = 0.003  # metres, at any distance
 _RANGE_BIAS = 0.02  # metres; as a share of the depth, this offset differs between a frame's near and far parts
@@ -37,21 +37,22 @@ def shared_bound(depth: Tensor) -> Tensor:
     return (torch.stack(_range_terms(depth)).square().sum(0) + _SCALE_ERROR**2).sqrt()
 
 
-def sensor_bound(log_depth: Tensor, scale: Tensor, low_confidence: Tensor) -> Tensor:
+def sensor_bound(log_depth: Tensor, scale: Tensor, low_confidence: Tensor, sensor_grid: tuple[int, ...]) -> Tensor:
     """[B, 1, h, w] in per cent, whose squares stay within float16 where those of shares would vanish.
 
     Args:
         log_depth: [B, 1, h, w] with no gaps, relative to `scale`.
         scale: [B, 1, 1, 1] the frame's mean depth in metres.
         low_confidence: [B, 1, h, w] 1, 0.5 and 0 for a reading of confidence 0, 1 and 2; 0 in a gap.
+        sensor_grid: The readings' own, before any halving.
     """
     relative = log_depth.exp()
     depth = relative * scale
-    relief = (
-        local_mean(torch.exp(-log_depth)) * relative - 1
-    ).abs()  # zero on a plane, which is linear in inverse depth
+    # Zero on a plane, which is linear in inverse depth.
+    relief = (local_mean(torch.exp(-log_depth)) * relative - 1).abs()
+    relief = relief * min(depth.shape[3] / sensor_grid[1], 1)  # a halved grid's window spans more of a bend
     bias = (1 - relative) * _RANGE_BIAS / depth
-    if sorted(depth.shape[2:]) != _ARKIT_GRID:  # on that grid it is ARKit's, though the app may save no confidence
+    if sorted(sensor_grid) != ARKIT_GRID:  # on that grid it is ARKit's, though the app may save no confidence
         depth = torch.where(low_confidence > 0, depth, depth.clamp(max=_CONFIDENT_RANGE))
     bending = _RELIEF_GAIN * local_mean(relief.clamp(max=_MAX_RELIEF))
     terms = 100 * torch.cat([*_range_terms(depth), bias, bending, _LOW_CONFIDENCE * low_confidence], 1)

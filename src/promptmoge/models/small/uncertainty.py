@@ -37,10 +37,10 @@ class Estimate(NamedTuple):
         return resize(self.bound, depth.shape[2:]).mul_(depth)
 
 
-def estimate_as_measured(prompt_depth: Tensor) -> Estimate:
+def estimate_as_measured(prompt_depth: Tensor, sensor_grid: tuple[int, ...]) -> Estimate:
     """For [B, 1, h, w] gapless, confident readings that S leaves as they are: the sensor's own error alone."""
     scale = prompt_depth.mean((2, 3), keepdim=True)
-    bound = sensor_bound((prompt_depth / scale).log(), scale, torch.zeros_like(prompt_depth)) / 100
+    bound = sensor_bound((prompt_depth / scale).log(), scale, torch.zeros_like(prompt_depth), sensor_grid) / 100
     return Estimate(bound, bound / math.exp(_LAPLACE_90))
 
 
@@ -86,12 +86,12 @@ class ErrorHeads(nn.Module):
         model = F.pixel_shuffle(self.model_out(fine) + self.sizes_out(magnitudes), 2)
         return Errors(model + _TYPICAL_LOG_ERROR, self.sensor_out(grid) + _TYPICAL_LOG_ERROR)
 
-    def estimate(self, result: Pass) -> Estimate:
+    def estimate(self, result: Pass, sensor_grid: tuple[int, ...]) -> Estimate:
         """The heads' calibrated answers, with the real sensor's error that they cannot know."""
         learned = self(result)
         slope, offset = self.calibration
         local = torch.addcmul(offset, slope, learned.model).clamp_(max=0).exp_().mul_(100)  # per cent, as the next
-        inherited = sensor_bound(result.grid_filled, result.scale, result.low_confidence)
+        inherited = sensor_bound(result.grid_filled, result.scale, result.low_confidence, sensor_grid)
         bound = _quadrature(local, resize(inherited, local.shape[2:]))
         sensor = _quadrature(100 * learned.sensor.exp(), inherited / math.exp(_LAPLACE_90))
         return Estimate(bound / 100, sensor / 100)
