@@ -83,7 +83,7 @@ def test_s_is_one_package_of_under_15_gflops(tmp_path, capsys):
     print(manifest["checked"])
     assert [stage["processor"] for stage in manifest["stages"]] == ["neural_engine"] and "gpu" not in manifest
     assert 8 < manifest["checked"]["gflops"] < 15 and 0 < manifest["checked"]["difference"] < 0.002
-    assert len(manifest["self_test"]["probes"]) == 4
+    assert len(manifest["self_test"]["probes"]) == 5
     with pytest.raises(SystemExit, match="already holds"):
         run(capsys, "convert", "--format", "onnx", "--out", tmp_path)
 
@@ -109,7 +109,7 @@ def test_the_self_test_of_s_fails_for_each_likely_fault(self_test, fault):
         result = predict(test.frame._replace(image=photos[fault].copy()))
     else:
         result = cv2.resize(nearest_fill(depth, confidence)[0], (256, 192), interpolation=cv2.INTER_CUBIC)
-    assert len(test.probes) == 4 and test.require(test.expected.astype(np.float16), 0.004, "rounded") < 0.001
+    assert len(test.probes) == 5 and test.require(test.expected.astype(np.float16), 0.004, "rounded") < 0.001
     with pytest.raises(InputError, match="would show"):  # with no limit on the whole map, so by a probe alone
         test.require(result, 1, fault)
 

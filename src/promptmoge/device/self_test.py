@@ -47,6 +47,7 @@ def _faulty_depths(
         "a black photo": np.zeros_like(frame.image),
         "an upside-down photo": frame.image[::-1],
         "swapped colours": frame.image[..., ::-1],
+        "a grey photo": frame.image[..., [1, 1, 1]],
     }
     for fault, photo in photos.items():
         yield fault, predict(frame._replace(image=np.ascontiguousarray(photo)))
