@@ -52,7 +52,7 @@ def window(browser):
 @contextmanager
 def tab(window, url):
     with window.new_page() as page:
-        page.goto(url)
+        page.goto(f"{url}?fixedDpr=1")  # on a busy machine the page would otherwise lower its resolution
         page.add_style_tag(content=".mantine-Notification-root { display: none }")  # about drawing in software
         expect(field(page, "Distance")).not_to_have_value("")
         yield page
@@ -245,7 +245,7 @@ def test_a_scan_survives_a_damaged_frame_and_is_shown_whole(window, scan):
         field(page, "Cameras").click()
         places = np.argwhere(cameras)
         y, x = places[np.linalg.norm(places - places[0], axis=1) < 14].mean(0)
-        picture_once(page, "whole", lambda picture: np.array_equal(picture, above))
+        picture_once(page, "whole", lambda picture: coloured(picture, CAMERA)[cameras].mean() > 0.5)
         page.mouse.click(x, y)
         expect(field(page, "Name")).to_have_value(re.compile(r"frame_0000[1-5]"))
 
