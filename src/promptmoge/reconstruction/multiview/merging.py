@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from promptmoge.reconstruction.multiview.averaging import SAME_SURFACE, towards_average
 from promptmoge.reconstruction.multiview.grids import ramp
 from promptmoge.reconstruction.multiview.jumps import beside_foreground, near_outlines
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
@@ -13,8 +14,6 @@ from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept
 from promptmoge.reconstruction.multiview.view import StereoView
 
 # Sizes and reaches are in coarse pixels. A pair of numbers is a soft threshold, from no effect to the full one.
-_SAME_SURFACE = 0.04  # of depth; frames that differ by more see different surfaces
-_MAX_WEIGHT = 4  # of another frame's depth, beside this one's
 _AVERAGING_REACH, _SPREAD_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 8, 3, 4
 _SIGMAS_PER_GAP = 1.6  # the model's error over the mean gap between frames, which share some of it
 _COARSER_THAN_SWEEP = (0.045, 0.18)  # that gap, in steps. A phone's is 0.2 to 0.5
@@ -53,7 +52,7 @@ class Merged(NamedTuple):
 class _Merger:
     def __init__(self, view: StereoView, swept: Swept, sources: list[Source], matcher: PixelMatcher) -> None:
         self.view, self.swept, self.sources, self.matcher = view, swept, sources, matcher
-        self.near_bound = np.minimum(view.bound, _SAME_SURFACE)  # given that the model has the right surface
+        self.near_bound = np.minimum(view.bound, SAME_SURFACE)  # given that the model has the right surface
         self.comparisons = [view.compare(view.prior, source, source.prior) for source, _ in sources]
         self.model_surfaces = SurfaceFilter(view.prior)
         self.typical_gap, self.spread = self._gaps_between_frames()
@@ -68,9 +67,9 @@ class _Merger:
         total, count = np.zeros_like(self.view.prior), np.zeros_like(self.view.prior)
         for ratio, _ in self.comparisons:
             gap = np.abs(ratio - 1)
-            total += gap * (gap < _SAME_SURFACE)
-            count += gap < _SAME_SURFACE
-        typical = float((total.sum() + _SAME_SURFACE) / (count.sum() + 1))
+            total += gap * (gap < SAME_SURFACE)
+            count += gap < SAME_SURFACE
+        typical = float((total.sum() + SAME_SURFACE) / (count.sum() + 1))
         total, count = self.model_surfaces.blur([total + _ANYWHERE * typical, count + _ANYWHERE], _SPREAD_REACH)
         return typical, _SIGMAS_PER_GAP * total / count
 
@@ -82,26 +81,11 @@ class _Merger:
             agreeing += (ratio > 0) & (np.abs(ratio - 1) * inverse_depth < max(self.swept.step, swept.step))
         return (agreeing >= min(_CONFIRMING_VIEWS, len(self.sources))).astype(np.float32)
 
-    def _average_of_priors(self) -> np.ndarray:
-        """The model's inverse depth, moved smoothly to the inverse-variance mean of all frames' on the same surface.
-
-        It needs no texture, and lets the views that came closer correct the far ones.
-        """
-        view = self.view
-        total, weights = np.zeros_like(view.prior), np.ones_like(view.prior)
-        for (source, _), (ratio, index) in zip(self.sources, self.comparisons, strict=True):
-            bound = source.bound.take(index)
-            tolerance = 2 * np.maximum(np.minimum(bound, _SAME_SURFACE), self.near_bound)
-            biweight = np.square(np.maximum(1 - np.square((ratio - 1) / tolerance), 0))
-            weight = biweight * np.minimum(np.square(view.bound / bound), _MAX_WEIGHT)
-            total += weight * (ratio - 1)
-            weights += weight
-        correction, _ = self.model_surfaces.mean(total / weights, weights / np.square(view.bound), _AVERAGING_REACH)
-        return view.prior * (1 + correction)
-
     def unwarped_model(self, pose_error: np.ndarray) -> np.ndarray:
         """Where the two are close, the model has the smoother shape, and the sweep takes out its warp."""
-        model = self._average_of_priors()
+        views = [source.view for source in self.sources]
+        averaging = towards_average(self.view, views, self.comparisons, self.model_surfaces, _AVERAGING_REACH)
+        model = self.view.prior * averaging
         offset, resolution = self.swept.inverse_depth / model - 1, self.swept.step / model
         close = np.abs(offset) < 2 * (resolution + self.near_bound)
         usable = close & ~beside_foreground(self.view.prior, self.swept.step)
@@ -118,7 +102,7 @@ class _Merger:
 
     def _sensor_votes(self, inverse_depth: np.ndarray) -> np.ndarray:
         """The share of sources whose own model depth has this surface."""
-        votes, tolerance = np.zeros_like(inverse_depth), np.clip(self.swept.step / inverse_depth, _SAME_SURFACE, 0.5)
+        votes, tolerance = np.zeros_like(inverse_depth), np.clip(self.swept.step / inverse_depth, SAME_SURFACE, 0.5)
         for source, _ in self.sources:
             ratio, _ = self.view.compare(inverse_depth, source, source.prior)
             votes += np.abs(ratio - 1) < tolerance
@@ -143,7 +127,7 @@ class _Merger:
         A highlight misleads the model and the sweep alike, but lies elsewhere in each frame.
         """
         closed = cv2.morphologyEx(merged, cv2.MORPH_CLOSE, _DENT)
-        dented = (closed - merged > np.maximum(_SAME_SURFACE * merged, self.swept.step)) & (replaced < 0.5)
+        dented = (closed - merged > np.maximum(SAME_SURFACE * merged, self.swept.step)) & (replaced < 0.5)
         preference, backing = self.second_opinions(merged, closed, dented.astype(np.float32))
         return closed, dented & (backing > _DENT_BACKED) & (preference > _DENT_OPPOSED)
 

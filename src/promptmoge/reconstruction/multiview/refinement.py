@@ -7,6 +7,7 @@ import numpy as np
 
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.reconstruction.multiview import grids
+from promptmoge.reconstruction.multiview.averaging import towards_average
 from promptmoge.reconstruction.multiview.jumps import JUMP, beside_foreground, near_outlines
 from promptmoge.reconstruction.multiview.merging import Merged, Source, merge
 from promptmoge.reconstruction.multiview.outlines import place_outlines
@@ -14,7 +15,7 @@ from promptmoge.reconstruction.multiview.photometric import photometric_step
 from promptmoge.reconstruction.multiview.pixel_matching import PixelMatcher
 from promptmoge.reconstruction.multiview.smoothing import ErrorSizes, Estimate, SurfaceFilter, estimate
 from promptmoge.reconstruction.multiview.sweep import Swept
-from promptmoge.reconstruction.multiview.view import StereoView, inverse_depth, supported
+from promptmoge.reconstruction.multiview.view import CoarseView, StereoView, inverse_depth, supported
 from promptmoge.reconstruction.weights import uncertainty_weight
 
 _POSE_PIXELS = 0.1  # coarse pixels; what a bundle adjustment leaves between neighbouring frames
@@ -24,12 +25,14 @@ _MATCH_PIXELS = 0.3  # coarse pixels that 90 % of the best matches stay within
 _MIN_BOUND = 0.0018  # of depth
 _BEYOND = 1.5  # times the model's depth
 _MAX_BOUND = 0.07  # of depth; a vaguer match, as of the house across the street, would only make shards
+_RECONCILING_REACH = 1  # coarse pixels
 _SURE = 0.5  # share of the error's variance that the photos must have removed
 
 
 class Refined(NamedTuple):
     view: DepthMap  # at the working size
     sure: np.ndarray  # [H, W] where the photos, and not the sensor, decide the depth
+    coarse: CoarseView
 
 
 def _polish(
@@ -81,4 +84,13 @@ def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source
     sensor_weight *= supported(model.weight)
     sensor_weight *= ~(is_vague & (depth > _BEYOND * model.depth))  # no reading speaks for a surface far behind it
     weight = np.where(confirmed, weight, np.minimum(weight, sensor_weight))
-    return Refined(replace(refined, weight=weight * refined.on_surface()), sure & (depth > 0))
+    coarse_depth = grids.nearest(placed, bound.shape) * (1 + polish.correction)
+    coarse = CoarseView(view.intrinsics, view.pose, coarse_depth, bound)
+    return Refined(replace(refined, weight=weight * refined.on_surface()), sure & (depth > 0), coarse)
+
+
+def reconciled(depth: np.ndarray, view: CoarseView, sources: list[CoarseView]) -> np.ndarray:
+    """[H, W] refined depth, averaged with the sources' own. Each frame's matching leaves other errors."""
+    comparisons = [view.compare(view.prior, source, source.prior) for source in sources]
+    factors = towards_average(view, sources, comparisons, SurfaceFilter(view.prior), _RECONCILING_REACH)
+    return depth / grids.bilinear(factors, depth.shape)

@@ -1,15 +1,16 @@
-"""The pipeline's third stage: all frames are swept, and then each is refined against its sources' sweeps."""
+"""The pipeline's third stage: sweep, refine, reconcile. Each pass needs the last one's results for the sources."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from promptmoge.reconstruction.multiview.merging import Source
-from promptmoge.reconstruction.multiview.refinement import refine
+from promptmoge.reconstruction.multiview.refinement import reconciled, refine
 from promptmoge.reconstruction.multiview.selection import MAX_SOURCES, select_sources, summarise
 from promptmoge.reconstruction.multiview.sweep import Swept, sweep
 from promptmoge.reconstruction.multiview.upsampling import upsample
-from promptmoge.reconstruction.multiview.view import StereoView
+from promptmoge.reconstruction.multiview.view import CoarseView, StereoView
 from promptmoge.reconstruction.options import ScanOptions
 from promptmoge.reconstruction.report import ScanReport
 from promptmoge.reconstruction.store import ViewStore
@@ -40,12 +41,29 @@ class _Stereo:
             swept = Swept(stored["inverse_depth"], stored["evidence"], stored["distinctness"], float(stored["step"]))
         return Source(view, swept)
 
-    def refine(self, name: str, photo: np.ndarray | None) -> None:
+    def refine(self, name: str) -> None:
+        sources = [self._source(source) for source in self.sources[name]]
+        view, sure, coarse = refine(self.views.read(name), *self._source(name), sources)
+        self.views.save(name, "matched", depth=view.depth, uncertainty=view.uncertainty, weight=view.weight, sure=sure)
+        self.views.save(name, "coarse", **vars(coarse))
+
+    def _coarse(self, name: str) -> CoarseView:
+        if name not in self.sources:
+            return self.prepared(name)
+        with self.views.load(name, "coarse") as stored:
+            return CoarseView(**stored)
+
+    def reconcile(self, name: str, photo: np.ndarray | None) -> None:
         """With the `photo`, also at its size."""
         model = self.views.read(name)
-        view, sure = refine(model, *self._source(name), [self._source(source) for source in self.sources[name]])
+        with self.views.load(name, "matched") as stored:
+            sources = [self._coarse(source) for source in self.sources[name]]
+            depth = reconciled(stored["depth"], self._coarse(name), sources)
+            view = replace(model, depth=depth, uncertainty=stored["uncertainty"], weight=stored["weight"])
+            sure = stored["sure"]
         whole = None if photo is None else upsample(view, model.depth, self.views.read_full_size(name).depth, photo)
         self.views.write_refined(name, view, sure, whole)
+        self.views.discard(name, "matched")
 
 
 def _sources(views: ViewStore) -> dict[str, list[str]]:
@@ -67,11 +85,12 @@ def refine_depth(views: ViewStore, capture: Capture, options: ScanOptions, repor
     sources = _sources(views)
     stereo, records = _Stereo(views, sources), {record.name: record for record in capture.photo_records}
 
-    todo = [name for name in sources if not views.has(name, "swept")]
-    list(progress(in_parallel(stereo.sweep, todo), "matching", options.verbose, len(todo)))
+    for step, result, title in ((stereo.sweep, "swept", "matching"), (stereo.refine, "coarse", "refining")):
+        todo = [name for name in sources if not views.has(name, result)]
+        list(progress(in_parallel(step, todo), title, options.verbose, len(todo)))
     todo = [name for name in sources if not views.has(name, "refined-view")]
     jobs = ((name, capture.read(records[name]).image if options.full_size else None) for name in todo)
-    list(progress(in_parallel(lambda job: stereo.refine(*job), jobs), "refining", options.verbose, len(todo)))
+    list(progress(in_parallel(lambda job: stereo.reconcile(*job), jobs), "reconciling", options.verbose, len(todo)))
 
     views.refined = set(sources)
     masks = (views.read_sure(name) for name in views.cameras)

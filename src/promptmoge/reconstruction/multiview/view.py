@@ -22,17 +22,53 @@ _SAME_SURFACE = 0.02  # of depth; pixels further apart are not interpolated
 
 
 @dataclass(frozen=True)
-class StereoView:
-    """Matching runs at the working size, [H, W]. Depth is searched and smoothed on the coarse grid, [h, w]."""
+class CoarseView:
+    """A frame's geometry on the coarse grid, [h, w], where depth is searched and smoothed."""
 
     intrinsics: np.ndarray  # [3, 3] divided by the photo's width and height
     pose: np.ndarray  # [4, 4] camera to world
+    prior: np.ndarray  # [h, w] inverse depth, as far as it is known
+    bound: np.ndarray  # [h, w] its uncertainty, as a share of it
+
+    def _on_grid(self, size: tuple[int, ...]) -> np.ndarray:
+        """[3, 3] intrinsics that give array indices, in which pixel centres are whole numbers."""
+        return rescale(self.intrinsics, (1, 1), size) - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+
+    def transfer(self, size: tuple[int, ...], source: "CoarseView", source_size: tuple[int, ...]) -> np.ndarray:
+        """[3, 4]: takes a pixel's (column, row, 1, inverse depth) to homogeneous indices in the source."""
+        motion = np.linalg.inv(source.pose) @ self.pose
+        matrix = source._on_grid(source_size) @ motion[:3]
+        matrix[:, :3] = matrix[:, :3] @ np.linalg.inv(self._on_grid(size))
+        return matrix
+
+    def parallax(self, source: "CoarseView") -> np.ndarray:
+        """[h, w] coarse pixels that each point moves, between the two views, for a unit of inverse depth."""
+        size, (x, y, z) = (
+            self.prior.shape,
+            self._on_grid(self.prior.shape) @ (np.linalg.inv(self.pose) @ source.pose)[:3, 3],
+        )
+        rows, columns = (np.arange(side, dtype=np.float32) for side in size)
+        return np.sqrt(np.square(x - z * columns) + np.square(y - z * rows)[:, None], dtype=np.float32)
+
+    def compare(self, own: np.ndarray, source: "CoarseView", other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Carries [h, w] inverse depth into a source, which has its own, `other`.
+
+        Returns the source's inverse depth there over the point's: above 1 where something hides the point, and 0
+        outside the source. Also the flat index of the source's pixel.
+        """
+        ratio, index = np.zeros_like(own), np.zeros(own.shape, np.int32)
+        _compare(own, other, self.transfer(own.shape, source, other.shape).astype(np.float32), ratio, index)
+        return ratio, index
+
+
+@dataclass(frozen=True)
+class StereoView(CoarseView):
+    """The model's depth as the prior, and the photo for matching, which runs at the working size, [H, W]."""
+
     image: np.ndarray  # [H, W, 3] uint8
     grey: np.ndarray  # [H, W] uint8, slightly blurred
     texture: np.ndarray  # [H, W] int8, less the local mean and over the local contrast, so blind to exposure
     coarse_image: np.ndarray  # [h, w, 3] uint8
-    prior: np.ndarray  # [h, w] the model's inverse depth
-    bound: np.ndarray  # [h, w] its uncertainty, as a share of it
 
     @staticmethod
     def of(view: DepthMap) -> "StereoView":
@@ -46,38 +82,8 @@ class StereoView:
         intrinsics = rescale(view.intrinsics, view.depth.shape, (1, 1))
         prior = inverse_depth(coarse.depth)
         return StereoView(
-            intrinsics, view.pose, view.image, cv2.convertScaleAbs(grey), texture, coarse.image, prior, _bound(coarse)
+            intrinsics, view.pose, prior, _bound(coarse), view.image, cv2.convertScaleAbs(grey), texture, coarse.image
         )
-
-    def _on_grid(self, size: tuple[int, ...]) -> np.ndarray:
-        """[3, 3] intrinsics that give array indices, in which pixel centres are whole numbers."""
-        return rescale(self.intrinsics, (1, 1), size) - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
-
-    def transfer(self, size: tuple[int, ...], source: "StereoView", source_size: tuple[int, ...]) -> np.ndarray:
-        """[3, 4]: takes a pixel's (column, row, 1, inverse depth) to homogeneous indices in the source."""
-        motion = np.linalg.inv(source.pose) @ self.pose
-        matrix = source._on_grid(source_size) @ motion[:3]
-        matrix[:, :3] = matrix[:, :3] @ np.linalg.inv(self._on_grid(size))
-        return matrix
-
-    def parallax(self, source: "StereoView") -> np.ndarray:
-        """[h, w] coarse pixels that each point moves, between the two views, for a unit of inverse depth."""
-        size, (x, y, z) = (
-            self.prior.shape,
-            self._on_grid(self.prior.shape) @ (np.linalg.inv(self.pose) @ source.pose)[:3, 3],
-        )
-        rows, columns = (np.arange(side, dtype=np.float32) for side in size)
-        return np.sqrt(np.square(x - z * columns) + np.square(y - z * rows)[:, None], dtype=np.float32)
-
-    def compare(self, own: np.ndarray, source: "StereoView", other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Carries [h, w] inverse depth into a source, which has its own, `other`.
-
-        Returns the source's inverse depth there over the point's: above 1 where something hides the point, and 0
-        outside the source. Also the flat index of the source's pixel.
-        """
-        ratio, index = np.zeros_like(own), np.zeros(own.shape, np.int32)
-        _compare(own, other, self.transfer(own.shape, source, other.shape).astype(np.float32), ratio, index)
-        return ratio, index
 
 
 def inverse_depth(depth: np.ndarray) -> np.ndarray:
