@@ -9,6 +9,7 @@ from promptmoge.reconstruction.multiview.view import CoarseView
 
 SAME_SURFACE = 0.04  # of depth; frames that differ by more see different surfaces
 _MIN_TOLERANCE = 0.015  # of depth; however sure two frames are, their poses may part them by this much
+_REACH = 1.5  # coarse pixels; enough to hide where a source begins or ends
 _MAX_WEIGHT = 4  # of another frame's depth, beside this one's
 
 
@@ -17,11 +18,10 @@ def towards_average(
     sources: Sequence[CoarseView],
     comparisons: list[tuple[np.ndarray, np.ndarray]],
     surfaces: SurfaceFilter,
-    reach: float,
 ) -> np.ndarray:
     """[h, w] factors that move the view's inverse depth to the robust, inverse-variance mean of all frames'.
 
-    `comparisons` come from `view.compare`. The factors are smoothed along `surfaces`, over `reach` coarse pixels.
+    `comparisons` come from `view.compare`. The factors are smoothed along `surfaces`.
     """
     total, weights = np.zeros_like(view.prior), np.ones_like(view.prior)
     for source, (ratio, index) in zip(sources, comparisons, strict=True):
@@ -31,5 +31,5 @@ def towards_average(
         weight = biweight * np.minimum(np.square(view.bound / bound), _MAX_WEIGHT)
         total += weight * (ratio - 1)
         weights += weight
-    correction, _ = surfaces.mean(total / weights, weights / np.square(view.bound), reach)
+    correction, _ = surfaces.mean(total / weights, weights / np.square(view.bound), _REACH)
     return 1 + correction

@@ -14,7 +14,7 @@ from promptmoge.reconstruction.multiview.sweep import MIN_INVERSE_DEPTH, Swept
 from promptmoge.reconstruction.multiview.view import StereoView
 
 # Sizes and reaches are in coarse pixels. A pair of numbers is a soft threshold, from no effect to the full one.
-_AVERAGING_REACH, _SPREAD_REACH, _PLANE_REACH, _VERDICT_REACH = 6, 8, 3, 4
+_SPREAD_REACH, _PLANE_REACH, _VERDICT_REACH = 8, 3, 4
 _SIGMAS_PER_GAP = 1.6  # the model's error over the mean gap between frames, which share some of it
 _COARSER_THAN_SWEEP = (0.045, 0.18)  # that gap, in steps. A phone's is 0.2 to 0.5
 _FINE_SENSOR_STEPS, _FINE_SENSOR_PREFERENCE = 1.5, 0.15  # the more that it takes to overrule a sensor below that range
@@ -84,8 +84,7 @@ class _Merger:
     def unwarped_model(self, pose_error: np.ndarray) -> np.ndarray:
         """Where the two are close, the model has the smoother shape, and the sweep takes out its warp."""
         views = [source.view for source in self.sources]
-        averaging = towards_average(self.view, views, self.comparisons, self.model_surfaces, _AVERAGING_REACH)
-        model = self.view.prior * averaging
+        model = self.view.prior * towards_average(self.view, views, self.comparisons, self.model_surfaces)
         offset, resolution = self.swept.inverse_depth / model - 1, self.swept.step / model
         close = np.abs(offset) < 2 * (resolution + self.near_bound)
         usable = close & ~beside_foreground(self.view.prior, self.swept.step)

@@ -25,7 +25,6 @@ _MATCH_PIXELS = 0.3  # coarse pixels that 90 % of the best matches stay within
 _MIN_BOUND = 0.0018  # of depth
 _BEYOND = 1.5  # times the model's depth
 _MAX_BOUND = 0.07  # of depth; a vaguer match, as of the house across the street, would only make shards
-_RECONCILING_REACH = 1  # coarse pixels
 _SURE = 0.5  # share of the error's variance that the photos must have removed
 
 
@@ -92,5 +91,5 @@ def refine(model: DepthMap, view: StereoView, swept: Swept, sources: list[Source
 def reconciled(depth: np.ndarray, view: CoarseView, sources: list[CoarseView]) -> np.ndarray:
     """[H, W] refined depth, averaged with the sources' own. Each frame's matching leaves other errors."""
     comparisons = [view.compare(view.prior, source, source.prior) for source in sources]
-    factors = towards_average(view, sources, comparisons, SurfaceFilter(view.prior), _RECONCILING_REACH)
+    factors = towards_average(view, sources, comparisons, SurfaceFilter(view.prior))
     return depth / grids.bilinear(factors, depth.shape)
