@@ -50,7 +50,7 @@ class DepthFeatures(NamedTuple):
 
 
 def depth_features(log_depth: Tensor) -> DepthFeatures:
-    signed = torch.cat([log_depth, -log_depth], 1)  # so that one dilation finds both the farthest and the nearest
+    signed = log_depth * log_depth.new_tensor([1, -1]).view(1, 2, 1, 1)  # one dilation finds farthest and nearest
     extents = tuple(dilate(signed, side) - signed for side in (3, 5, 9))
     span = extents[1].sum(1, keepdim=True)
     wide_span = extents[2].sum(1, keepdim=True)

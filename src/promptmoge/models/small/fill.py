@@ -24,6 +24,7 @@ _CURVATURE_PENALTY, _SLOPE_PENALTY = 150.0, 15.0  # per relative change of inver
 _MAX_PENALTY = 75.0
 _READING_LOGIT = 4.0  # untrained, a cell's own readings outweigh its nine neighbours six to one
 _KEEP_LOGIT = 1.0  # untrained, a level keeps three quarters of a slope
+_UNTRAINED_CONTROLS = [0.0] * 9 + [_READING_LOGIT, _KEEP_LOGIT, 0.0]
 
 
 class Level(NamedTuple):
@@ -36,7 +37,7 @@ class Level(NamedTuple):
     inverse_depth: Tensor  # 1: the readings' mean
     centroid: Tensor  # 2: their mean x and y
     slope: Tensor  # 2
-    centre: Tensor  # 2: the cell's own x and y
+    centre: Tensor  # 3: one, and the cell's own x and y, so that a plane's dot product with it is its value there
 
 
 def _slopes(inverse_depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,31 +53,32 @@ def _slopes(inverse_depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _cell_centres(like: Tensor) -> Iterator[Tensor]:
-    """[1, 2, h, w] x and y, for the grid of `like` and each halving of it. In NumPy, so they export as constants."""
+    """[1, 3, h, w] (1, x, y) for the grid of `like` and each halving of it. In NumPy, to export as constants."""
     rows, columns = ((np.arange(side) - (side - 1) / 2) / _CELLS_PER_UNIT for side in like.shape[2:])
     while True:
-        yield torch.tensor(np.array([np.meshgrid(columns, rows)], np.float32), device=like.device)
-        rows, columns = (np.pad(x, (0, len(x) % 2), "edge").reshape(-1, 2).mean(1) for x in (rows, columns))
+        x, y = np.meshgrid(columns, rows)
+        yield torch.tensor(np.array([[np.ones_like(x), x, y]], np.float32), device=like.device)
+        rows, columns = (np.pad(v, (0, len(v) % 2), "edge").reshape(-1, 2).mean(1) for v in (rows, columns))
 
 
 def pool_readings(inverse_depth: Tensor, valid: Tensor, min_levels: int) -> list[Level]:
     """The pull phase: a pyramid from the sensor's [B, 1, h, w] grid down to a single cell."""
     slope, has_slope = _slopes(inverse_depth, valid)
-    position = next(_cell_centres(valid))
-    # Each value has its own divisor, so that a level takes one division.
-    values = [valid * inverse_depth, valid * position, has_slope * slope]
-    divisors = [valid, valid, valid, *[has_slope + _EPSILON] * 2]
-    sums = torch.cat([*values, *divisors, valid, has_slope], 1)  # [B, 12, h, w]
+    position = next(_cell_centres(valid))[:, 1:]
+    # Every map of a level is a pooled sum over another, or over a floor. So a level takes one division.
+    none = torch.zeros_like(valid)
+    sums = torch.cat(
+        [valid, has_slope, valid, has_slope, valid * inverse_depth, valid * position, has_slope * slope], 1
+    )
+    divisors = torch.cat([none, none, valid, has_slope, valid, valid, valid, *[has_slope + _EPSILON] * 2], 1)
+    floors = valid.new_tensor([1, 1, _FULL_WEIGHT_SHARE, _FULL_WEIGHT_SHARE, *[_EPSILON] * 5]).view(1, -1, 1, 1)
     levels: list[Level] = []
     for centre in _cell_centres(valid):
-        value, divisor, shares = sums.split([5, 5, 2], 1)
-        means = value / divisor.clamp(min=_EPSILON)
-        weights = (shares / _FULL_WEIGHT_SHARE).clamp(max=1)
-        maps = [*shares.split(1, 1), *weights.split(1, 1), *means.split([1, 2, 2], 1), centre]
-        levels.append(Level(*maps))
+        maps = (sums / torch.maximum(divisors, floors)).split([1, 1, 1, 1, 1, 2, 2], 1)
+        levels.append(Level._make([*maps, centre]))
         if sums.shape[2:] == (1, 1) and len(levels) >= min_levels:
             break
-        sums = halve(sums)
+        sums, divisors = halve(sums), halve(divisors)
     return levels
 
 
@@ -116,22 +118,22 @@ class PlaneField:
     def relax(self, controls: Tensor) -> None:
         """Each cell becomes a weighted mean of its neighbours' planes and its own readings', by [B, CONTROLS, h, w]."""
         level = self.level
+        controls = controls + controls.new_tensor(_UNTRAINED_CONTROLS).view(1, -1, 1, 1)
         neighbour_logits, own_logit, keep_logit, coarse_pull = controls.split([9, 1, 1, 1], 1)
-        own_logit = own_logit + level.coverage.clamp(min=_EPSILON).log() + _READING_LOGIT
+        own_logit = own_logit + level.coverage.clamp(min=_EPSILON).log()
         own_logit = torch.where(level.coverage > 0, own_logit, -1e3)
         weights = torch.cat([neighbour_logits, own_logit], 1).softmax(1)
 
         # The sweeps alone smooth over only a few cells, so the start can lean on the coarser level.
-        intercept, slope = torch.lerp(self._planes, self._coarse, torch.tanh(coarse_pull)).split([1, 2], 1)
+        start = torch.lerp(self._planes, self._coarse, torch.tanh(coarse_pull))
         # Slopes are damped about the cell's own place, so that its depth there stays.
-        keep = torch.sigmoid(keep_logit + _KEEP_LOGIT)
-        kept_slope = slope * keep
-        start = torch.cat([intercept + dot(slope - kept_slope, level.centre), kept_slope], 1)
+        keep = torch.sigmoid(keep_logit)
+        flat = dot(start, level.centre) * start.new_tensor([1, 0, 0]).view(1, -1, 1, 1)
+        start = torch.lerp(flat, start, keep)
         measured = _plane_through(level.inverse_depth, self._slope * keep, level.centroid)
         self._planes = jacobi(start, measured, weights, _SWEEPS)
 
     def log_depth(self) -> Tensor:
         """[B, 1, h, w] at the present level."""
-        intercept, slope = self._planes.split([1, 2], 1)
-        inverse_depth = intercept + dot(slope, self.level.centre)
+        inverse_depth = dot(self._planes, self.level.centre)
         return -torch.minimum(torch.maximum(inverse_depth, self._lowest), self._highest).log()
