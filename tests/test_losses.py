@@ -1,5 +1,6 @@
 """The report's losses, its prompts' damage, and the gradients that training depends on."""
 
+import layouts
 import numpy as np
 import pytest
 import torch
@@ -73,6 +74,23 @@ def test_prompts_are_removed_and_damaged_at_the_reports_rates():
     noise, read = (prompted.sensor / prompted.clean).log(), prompted.clean > 0
     assert not noise[read & (prompted.confidence == 2) & (prompted.clean <= 3)].any()
     assert noise[read & (prompted.confidence == 0)].std() == pytest.approx(0.15, rel=0.05)
+
+
+def test_beside_real_frames_most_synthetic_prompts_are_removed(tmp_path, view):
+    layouts.arkitscenes(tmp_path / "real", {(n, n, "Up"): [view] for n in (11, 12)}, "Training")
+    layouts.hypersim(tmp_path / "synthetic", {"ai_001_001": [view], "ai_001_002": [view]})
+    recipe = Paper(**SMALL, data=(tmp_path / "real", tmp_path / "synthetic"), replay_share=0)
+    examples = ExampleStream(recipe, 12, range(320))[0]
+    removed = (~examples.sensor.flatten(1).any(1)).float()
+    assert removed[examples.exact].mean() == pytest.approx(0.625, abs=0.12)
+    assert removed[~examples.exact].mean() == pytest.approx(0.25, abs=0.07)
+
+
+def test_the_metric_weight_scales_only_its_own_term(batch):
+    wrong = maps_of(batch, batch.truth.log() + torch.linspace(0, 0.2, 64))
+    usual, heavy = (objective(wrong, wrong, batch, Paper(metric_weight=weight)) for weight in (1, 20))
+    assert usual["metric"] > 0
+    torch.testing.assert_close(heavy, usual | {"metric": 20 * usual["metric"]})
 
 
 def test_the_sparse_convolutions_own_gradients_equal_autograds():

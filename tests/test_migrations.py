@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from promptmoge import InputError, migrations
+from promptmoge.training.recipes import Paper, Proof
 
 
 def test_steps_run_in_order_from_the_stored_version(monkeypatch):
@@ -29,3 +30,10 @@ def test_the_list_of_formats_needs_no_pytorch():
     subprocess.run(
         [sys.executable, "-c", "import sys, promptmoge.migrations; assert 'torch' not in sys.modules"], check=True
     )
+
+
+def test_a_proof_from_version_2_keeps_the_settings_that_it_ran_with():
+    stored = {"format_version": 2, "recipe": {"teacher_steps": 1500}, "states": [{}]}
+    added = migrations.CHECKPOINT.upgrade(stored)["recipe"].items() - stored["recipe"].items()
+    assert ("optimiser", "adamw") in added
+    assert all(getattr(Paper(), name) == value != getattr(Proof(), name) for name, value in added)

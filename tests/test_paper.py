@@ -110,9 +110,8 @@ def test_fine_tuning_an_int8_model_on_a_scan_leaves_its_ranges(standins, tmp_pat
 
 def test_two_processes_equal_one_and_a_killed_run_resumes_to_the_same_weights(miniature, tmp_path):
     def command(out, *launcher):
-        options = (
-            "--steps 6 --refiner-steps 3 --save-every 1 --validate-every 1 --stem-width 8 --pyramid-widths 8 8 8 8 8"
-        )
+        options = "--steps 6 --refiner-steps 3 --save-every 1 --validate-every 1 --optimiser muon"
+        options += " --stem-width 8 --pyramid-widths 8 8 8 8 8"
         return [
             sys.executable,
             *launcher,

@@ -75,7 +75,7 @@ class _ImageOnlyTask(OnExamples):
     def __init__(self, model: MogeModel, pretrained: bool, recipe: Miniature, distributed: DistributedContext) -> None:
         super().__init__(model, recipe, distributed)
         parts = [model.encoder.projections if pretrained else model.encoder, model.neck, model.heads, model.scale_head]
-        self.optimise_only([(part.parameters(), _RATE) for part in parts])
+        self.optimise_only([(part.parameters(), _RATE) for part in parts], muon=recipe.optimiser == "muon")
 
     def losses(self, batch: Examples, step: int) -> dict[str, Tensor]:
         batch = batch.to(self.device)

@@ -1,4 +1,4 @@
-"""Brings S's stored weights up to date. Every step leaves the depth as it was.
+"""Brings stored weights and checkpoints up to date. Every step leaves the depth as it was.
 
 Optimisers know their parameters by position alone, so each step keeps the tensors in the network's own order.
 """
@@ -12,6 +12,13 @@ Tensors = dict[str, Tensor]
 
 _SIDE_FEATURES = 8
 _VERSION_3_NAMES = {"outliner": "boundary_head", "doubt": "outlier_gate"}
+_VERSION_2_PROOF = {
+    "optimiser": "adamw",
+    "metric_weight": 1.0,
+    "prompt_noise": 0.15,
+    "unprompted_share": 0.25,
+    "teacher_edges": True,
+}
 
 
 def _zero_convolution(name: str, outputs: int, inputs: int, kernel: int) -> Tensors:
@@ -85,7 +92,10 @@ def _model_from_version_2(content: Content) -> Content:
 
 def _checkpoint_from_version_2(content: Content) -> Content:
     weights, *others = content["states"]
-    return content | {"states": [_renamed(weights), *others]}
+    recipe = content["recipe"]
+    if "teacher_steps" in recipe:  # `train proof` has other defaults now, under which its run must not go on
+        recipe = recipe | _VERSION_2_PROOF
+    return content | {"recipe": recipe, "states": [_renamed(weights), *others]}
 
 
 MODEL_STEPS: Steps = {1: _model_from_version_1, 2: _model_from_version_2}

@@ -35,10 +35,8 @@ _RANDOM_STREAM = 4  # keeps these draws apart from others of the same seed
 
 # The rest are the report's too.
 _PATCHES, _PATCH_SIDES = 16, (0.125, 0.5)
-_NO_PROMPT_CHANCE, _NO_PROMPT_CHANCE_RENDERED = 0.25, 0.625
 _SCALE_ERROR = 0.007  # of a simulated frame's readings, all together
 _SCATTER_RANGE = (0.05, 0.9)
-_MAX_NOISE = 0.15  # in log depth, for a wholly uncertain reading
 _EDGE_MARGIN = 3  # pixels; a scan's edges lie this far from the photo's, and would teach blur
 
 
@@ -145,9 +143,9 @@ class ExampleStream(Dataset[Examples]):
         truth_size = (_TRUTH_OVERSAMPLING * size[0], _TRUTH_OVERSAMPLING * size[1])
         sample = augmentation.crop(rng, sample, size, source.grid, truth_size)
 
-        # The report can spare most rendered prompts because three samples in four are real.
-        is_minority = exact and has_real_frames(source)
-        no_prompt_chance = _NO_PROMPT_CHANCE_RENDERED if is_minority else _NO_PROMPT_CHANCE
+        no_prompt_chance = self.recipe.unprompted_share
+        if exact and has_real_frames(source):  # three samples in four are then real, so these can be spared
+            no_prompt_chance += (1 - no_prompt_chance) / 2
         removed = rng.random() < no_prompt_chance and not self.always_prompted
         if replayed or removed or not sample.truth.any():
             reading = Reading(np.zeros(source.grid, np.float32), np.zeros(source.grid, np.uint8))
@@ -155,7 +153,7 @@ class ExampleStream(Dataset[Examples]):
             reading = self._prompt(rng, sample, source.grid)
         clean, confidence = _as_map(reading.depth), _as_map(reading.confidence)
         white_noise = torch.from_numpy(rng.standard_normal(source.grid, np.float32))
-        noise = _MAX_NOISE * uncertainty(clean, confidence) * white_noise
+        noise = self.recipe.prompt_noise * uncertainty(clean, confidence) * white_noise
 
         truth = _as_map(subsample(sample.truth, _TRUTH_OVERSAMPLING))
         if not exact:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Muon's quintic, which takes singular values to about one in five steps
 _ITERATIONS = 5
@@ -28,7 +28,7 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, and always iterates in bfloat16, six times slower on a CPU that lacks it.
     """
 
-    def __init__(self, kernels: list[nn.Parameter], rate: float, dtype: torch.dtype) -> None:
+    def __init__(self, kernels: list[Tensor], rate: float, dtype: torch.dtype) -> None:
         super().__init__(kernels, {"lr": rate, "weight_decay": 0.1, "momentum": 0.95})
         self.dtype = dtype
 

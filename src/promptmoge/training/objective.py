@@ -91,8 +91,9 @@ def _metric_terms(log_depth: Tensor, teacher: Maps, batch: Examples, recipe: OfM
         weights = weights * torch.where(_near_side_of_edges(teacher, batch), recipe.thin_weight, 1.0)
     steps = [in_metres(step, batch, recipe.detach_fit) for step in log_depth.split(1, 1)]
     fitted, has_fit = steps[-1]
+    metric = torch.stack([losses.log_error(depth, truth, weights) for depth, _ in steps]).sum(0)
     terms = {
-        "metric": torch.stack([losses.log_error(depth, truth, weights) for depth, _ in steps]).sum(0),
+        "metric": recipe.metric_weight * metric,
         "geometric normal": torch.stack([losses.geometric_normal(depth, truth) for depth, _ in steps]).sum(0),
         "fidelity": losses.fidelity(fitted, batch.clean, _readings_to_follow(batch, recipe)),
         "edge jump": losses.edge_jump(fitted, truth),

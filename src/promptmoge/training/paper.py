@@ -180,7 +180,7 @@ class PaperTask(OnExamples):
         super().__init__(model, recipe, distributed, always_prompted)
         self.teacher = self.frozen(teacher)
         self.refine_steps = refine_steps
-        self.optimise_only(rates)
+        self.optimise_only(rates, muon=isinstance(recipe, Paper) and recipe.optimiser == "muon")
         if recipe.checkpointing:
             _checkpoint_activations(model)
 

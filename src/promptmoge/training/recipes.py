@@ -123,6 +123,12 @@ class OfMoge(OnFrames):
     """What the near side of an edge counts for when the refiner is trained. The report's has 1."""
     teacher_edges: bool = True
     """Pull the output's edges to the teacher's. That needs a teacher with sharp ones, such as MoGe-3."""
+    metric_weight: float = 1.0
+    """Of the loss on depth in metres, beside the report's fourteen others."""
+    prompt_noise: float = 0.15
+    """Added to the log of a wholly uncertain reading, as a standard deviation."""
+    unprompted_share: float = 0.25
+    """Samples whose readings are all removed. Beside real frames, so are half of the other synthetic ones'."""
     detach_fit: bool = False
     """An ablation: no gradient through the metric fit."""
 
@@ -145,6 +151,8 @@ class Paper(OfMoge):
     """Peak rate of the neck and the heads."""
     refiner_rate: float = 2e-4
     """Peak rate of the refiner."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """muon, for the convolutions alone, needs fewer steps. The report's is adamw."""
     stem_width: int = 256
     """Channels of a new stem."""
     pyramid_widths: tuple[int, ...] | None = None
@@ -213,18 +221,22 @@ class Proof(Miniature):
     """Show that the recipe learns: a teacher on facebook/dinov2-small, prompted, ablated, compressed and scored."""
 
     teacher_steps: int = 1500
-    steps: int = 1500
-    refiner_steps: int = 300
-    ablation_steps: int = 300
+    steps: int = 3000
+    refiner_steps: int = 600
+    ablation_steps: int = 250
     """Steps of each ablation and of their control; 0 for none."""
-    compression_steps: int = 400
+    compression_steps: int = 300
     """As the steps of compress."""
     test_rooms: int = 40
     """Unseen rooms that the results are scored on."""
     rooms: int = 200
     tokens: int = 48
     size: tuple[int, int] | None = (96, 128)
-    grid: tuple[int, int] | None = (48, 64)
     stem_width: int = 64
+    # The report's settings tune a decoder that already knows depth. This one must learn it, in a quarter of the steps.
+    optimiser: Literal["adamw", "muon"] = "muon"
+    metric_weight: float = 20.0
+    prompt_noise: float = 0.02
+    unprompted_share: float = 0.05
     teacher_edges: bool = False
     validate_every: int = 250

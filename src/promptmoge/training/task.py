@@ -13,7 +13,15 @@ from torch.optim import Optimizer
 from torch.utils.data import Dataset
 
 from promptmoge.training.distributed import DistributedContext
+from promptmoge.training.muon import Muon
 from promptmoge.training.recipes import Recipe
+
+_MUON_RATE_FACTOR = 2  # its steps are orthogonalised, so it bears longer ones than Adam
+_MAX_MAP_CHANNELS = 3  # a layer with so few inputs or outputs reads or writes a map, not hidden features
+
+
+def _is_hidden_kernel(parameter: Tensor) -> bool:
+    return parameter.ndim == 4 and min(parameter.shape[:2]) > _MAX_MAP_CHANNELS
 
 
 class Task(ABC):
@@ -33,15 +41,23 @@ class Task(ABC):
         self.device = distributed.device
         torch.manual_seed(recipe.seed)
 
-    def optimise_only(self, groups: Iterable[tuple[Iterable[nn.Parameter], float]]) -> None:
-        """AdamW with no decay on these parameters, at these rates. The rest of the model is frozen."""
-        chosen: list[dict[str, Any]] = [{"params": list(parameters), "lr": rate} for parameters, rate in groups]
+    def optimise_only(self, groups: Iterable[tuple[Iterable[nn.Parameter], float]], muon: bool = False) -> None:
+        """AdamW with no decay on these parameters, at these rates. The rest of the model is frozen.
+
+        With `muon`, that takes the kernels of the hidden convolutions.
+        """
         self.model.requires_grad_(False)
-        chosen = [group for group in chosen if group["params"]]
-        for group in chosen:
-            for parameter in group["params"]:
-                parameter.requires_grad_(True)
-        self.optimisers = [torch.optim.AdamW(chosen, weight_decay=0, fused=True)]
+        muons: list[Optimizer] = []
+        adam_groups: list[dict[str, Any]] = []
+        for group, rate in groups:
+            parameters = [parameter.requires_grad_(True) for parameter in group]
+            kernels = [p for p in parameters if muon and _is_hidden_kernel(p)]
+            rest = [p for p in parameters if not (muon and _is_hidden_kernel(p))]
+            if kernels:
+                muons.append(Muon(kernels, _MUON_RATE_FACTOR * rate, torch.float32))
+            if rest:
+                adam_groups.append({"params": rest, "lr": rate})
+        self.optimisers = [*muons, torch.optim.AdamW(adam_groups, weight_decay=0, fused=True)]
 
     def rate_factor(self, step: int) -> float:
         """A linear warm-up, times a cosine decay to a tenth."""
