@@ -14,10 +14,11 @@ from promptmoge.geometry.camera import centred, rescale
 from promptmoge.geometry.depth_map import DepthMap
 from promptmoge.geometry.poses import rigid, transform
 from promptmoge.reconstruction.multiview.aggregation import aggregate
+from promptmoge.reconstruction.multiview.refinement import reconciled
 from promptmoge.reconstruction.multiview.selection import select_sources, summarise
 from promptmoge.reconstruction.multiview.smoothing import SurfaceFilter
 from promptmoge.reconstruction.multiview.upsampling import upsample
-from promptmoge.reconstruction.multiview.view import StereoView
+from promptmoge.reconstruction.multiview.view import CoarseView, StereoView
 from promptmoge.reconstruction.store import ViewStore
 
 SIZE, GRID = (192, 256), (24, 32)
@@ -139,6 +140,19 @@ def view_at(pose, blur=0):
     grey = cv2.GaussianBlur(grey, (0, 0), blur) if blur else grey
     image = np.dstack([grey.clip(0, 255).astype(np.uint8)] * 3)
     return DepthMap(depth, CAMERA, pose, np.ones(SIZE, np.float32), None, image)
+
+
+def test_reconciling_averages_a_surface_by_uncertainty_and_ignores_other_surfaces():
+    def wall(metres, bound):
+        flat = np.ones((24, 32), np.float32)
+        return CoarseView(np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]), np.eye(4), flat / metres, flat * bound)
+
+    def middle(*sources):
+        return reconciled(np.full((48, 64), 2, np.float32), wall(2, 0.02), list(sources))[24, 32]
+
+    assert middle(wall(2.01, 0.02)) == pytest.approx(2.005, abs=2e-4)
+    assert middle(wall(2.01, 0.01)) == pytest.approx(2.008, abs=2e-4)
+    assert middle(wall(1.5, 0.01), wall(2.5, 0.01)) == pytest.approx(2)
 
 
 def test_sources_have_a_baseline_and_overlap_and_sharp_ones_come_first():

@@ -104,14 +104,16 @@ def test_feature_points_lie_on_corners_and_take_the_nearer_depth():
     np.testing.assert_allclose(depth[depth > 0], 1.5, rtol=0.04)
 
 
-def test_spread_beams_follow_the_photos_edges():
+@pytest.mark.parametrize(("guided_filter_chance", "share"), [(0, 0.5), (1, 0.8)])
+def test_spread_beams_follow_the_photos_edges(monkeypatch, guided_filter_chance, share):
+    monkeypatch.setattr(phone_lidar, "_GUIDED_FILTER_CHANCE", guided_filter_chance)
     truth, image = post_before_a_wall()
 
     def error(photo):
         rngs = map(np.random.default_rng, range(5))
         return np.mean([abs(phone_lidar.spread_along_photo(rng, truth, photo, truth.shape) - truth) for rng in rngs])
 
-    assert error(image) < 0.65 * error(0 * image)
+    assert error(image) < share * error(0 * image)
 
 
 def test_far_readings_level_off_in_order_and_lose_their_confidence():

@@ -15,7 +15,7 @@ from promptmoge.simulation import scenes, sensor, walks
 from promptmoge.simulation.photo import photograph
 from promptmoge.simulation.render import render
 from promptmoge.types.capture import Y_UP
-from promptmoge.types.frame import Frame
+from promptmoge.types.frame import ARKIT_GRID, Frame
 
 SIZES = {
     "640×480": (480, 640),
@@ -27,7 +27,6 @@ SIZES = {
 USUAL = "1920×1440"
 _LAP_VIEWS = 36
 _RENDERED_SIDE = 960  # larger photos are enlarged, since rendering them would outlast the timing
-_ARKIT_GRID = (192, 256)
 _FRAME_RATE, _JPEG_QUALITY = 60, 90  # as the capture apps record
 _ROOM_STREAM = 808  # keeps these rooms apart from those that training draws with the same seed
 
@@ -38,7 +37,7 @@ def frames(size: tuple[int, int], count: int, seed: int) -> Iterator[Frame]:
     scene = scenes.room(rng)
     shrink = min(1, _RENDERED_SIDE / max(size))
     rendered_size = (round(size[0] * shrink), round(size[1] * shrink))
-    grid = _ARKIT_GRID if size[0] < size[1] else _ARKIT_GRID[::-1]
+    grid = ARKIT_GRID if size[0] < size[1] else ARKIT_GRID[::-1]
     for number, pose in enumerate(walks.loop(scene, _LAP_VIEWS)[:count]):
         view = render(scene, pose, typical_phone(rendered_size), rendered_size)
         image = photograph(rng, cv2.resize(view.image, size[::-1], interpolation=cv2.INTER_CUBIC))

@@ -9,6 +9,7 @@ from promptmoge.simulation.sensor import HIGH_CONFIDENCE, Grid, Reading, clean, 
 
 _WARP_BY_CONFIDENCE = np.array([6, 4, 1], np.float32)  # real scans err by 3.1, 1.9 and 0.5 % at confidence 0, 1 and 2
 _CONFIDENT_RANGE = (0.57, 0.79)  # shares of the knee at which confidence falls to 1 and to 0: 4 and 5.5 m of 7 m
+_GUIDED_FILTER_CHANCE = 0.35  # the other maps are spread by diffusion
 _MIN_CONDUCTANCE = 0.01  # so that depth reaches a patch of colour that no beam struck
 
 
@@ -69,7 +70,7 @@ def spread_along_photo(rng: Generator, truth: np.ndarray, image: np.ndarray, gri
     beams = clean(truth, grid, point_sampled=True).depth * noise * struck
     colour = cv2.resize(image, grid[::-1], interpolation=cv2.INTER_AREA).astype(np.float32)
     nearest, contrast = 1 / densified(beams), log_uniform(rng, 5, 30)
-    if rng.random() < 0.35:
+    if rng.random() < _GUIDED_FILTER_CHANCE:
         return 1 / _guided_filter(nearest, colour, contrast / 2, spacing * rng.uniform(0.3, 0.6))
     inverse = _diffuse(nearest, struck, colour, contrast, sweeps=round(1.5 * spacing**2))
     # Diffusion leaves a cusp at each beam, which no real map shows.

@@ -7,6 +7,12 @@ import numpy as np
 
 from promptmoge.geometry.orientation import Orientation
 
+ARKIT_GRID = (192, 256)  # rows and columns of an iPhone's depth map, held sideways
+
+
+def is_arkit_grid(grid: tuple[int, ...]) -> bool:
+    return tuple(sorted(grid)) == ARKIT_GRID
+
 
 class Photo(NamedTuple):
     image: np.ndarray  # [H, W, 3] uint8, upright by its EXIF tag

@@ -30,9 +30,10 @@ from promptmoge.models.small.features import (
 from promptmoge.models.small.layers import Layers, Pass
 from promptmoge.models.small.resampling import crop_like, double
 from promptmoge.models.small.uncertainty import ErrorHeads
+from promptmoge.types.frame import ARKIT_GRID
 
 GUIDE_SCALE = 4  # the network sees the photo at this multiple of its working grid
-PHONE_CELLS = 256 * 192
+PHONE_CELLS = ARKIT_GRID[0] * ARKIT_GRID[1]
 _MIN_SPLIT_RATIO = 11  # photo pixels across a cell; below this, a split guide would be little more than the photo
 _GRID_FEATURES = DEPTH_FEATURES + 2  # and two that say how far the readings can be relied on
 _CONTEXT_LEVEL = 3  # an extra block is cheap at an eighth of the grid, and sees far

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from promptmoge.models.small.exact_depth import is_exact
 from promptmoge.models.small.network import PHONE_CELLS, SmallConfig, can_split
-from promptmoge.models.small.sensor_error import ARKIT_GRID
+from promptmoge.types.frame import is_arkit_grid
 
 _MAX_CELLS = 640 * 480  # time and memory follow the grid, and no phone measures more finely than this
 _MIN_CELLS = 64 * 48
@@ -37,7 +37,7 @@ def _needs_halving(depth: Tensor, photo_width: int, min_coverage: float) -> bool
 
 
 def may_halve_arkit(config: SmallConfig, grid: tuple[int, ...]) -> bool:
-    return config.halves_arkit and sorted(grid) == ARKIT_GRID
+    return config.halves_arkit and is_arkit_grid(grid)
 
 
 def _has_thin_parts(depth: np.ndarray) -> bool:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from promptmoge.models.small.stencils import dot, local_mean
+from promptmoge.types.frame import is_arkit_grid
 
-ARKIT_GRID = [192, 256]
 _SCALE_ERROR = 0.003  # of a whole frame
 _RANGING_ERROR = 0.003  # metres, at any distance
 _RANGE_BIAS = 0.02  # metres; as a share of the depth, this offset differs between a frame's near and far parts
@@ -52,7 +52,7 @@ def sensor_bound(log_depth: Tensor, scale: Tensor, low_confidence: Tensor, senso
     relief = (local_mean(torch.exp(-log_depth)) * relative - 1).abs()
     relief = relief * min(depth.shape[3] / sensor_grid[1], 1)  # a halved grid's window spans more of a bend
     bias = (1 - relative) * _RANGE_BIAS / depth
-    if sorted(sensor_grid) != ARKIT_GRID:  # on that grid it is ARKit's, though the app may save no confidence
+    if not is_arkit_grid(sensor_grid):  # on that grid it is ARKit's, though the app may save no confidence
         depth = torch.where(low_confidence > 0, depth, depth.clamp(max=_CONFIDENT_RANGE))
     bending = _RELIEF_GAIN * local_mean(relief.clamp(max=_MAX_RELIEF))
     terms = 100 * torch.cat([*_range_terms(depth), bias, bending, _LOW_CONFIDENCE * low_confidence], 1)
