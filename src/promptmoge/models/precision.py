@@ -24,7 +24,7 @@ def pick_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
-def _reported_by_cpu(feature: str) -> bool:
+def reported_by_cpu(feature: str) -> bool:
     if hasattr(torch.cpu, "get_capabilities"):
         return bool(torch.cpu.get_capabilities().get(feature))
     from llvmlite.binding import get_host_cpu_features  # Numba's compiler answers for an older PyTorch
@@ -39,7 +39,7 @@ def cpu_has(feature: Literal["avx512_bf16", "avx512_vnni"]) -> bool:
         allowed = feature == "avx512_vnni"
     else:
         allowed = ceiling.startswith(("ALL", "DEFAULT", "AVX10", "AVX512_CORE_"))
-    return allowed and torch.backends.mkldnn.is_available() and _reported_by_cpu(feature)
+    return allowed and torch.backends.mkldnn.is_available() and reported_by_cpu(feature)
 
 
 def pick_precision(precision: Precision | None, device: torch.device) -> Precision:

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from promptmoge.models.moge import live_taps
 from promptmoge.models.moge.folding import fold
+from promptmoge.models.moge.live_taps import LiveTapsLayer
 from promptmoge.models.moge.model import MogeModel
 from promptmoge.models.moge.packed import HeadwiseAttention, InPlaceGelu, PackedLinear, PackedVoxelLayer, ReadoutBlock
 from promptmoge.models.moge.private_ops import has_int8_products
@@ -28,9 +28,8 @@ def _packed_voxel_layer(layer: VoxelLayer, device: torch.device, dtype: torch.dt
         return TritonVoxelLayer(layer, torch.int8 if quantised else dtype)
     if quantised:
         dtype = torch.int8 if has_int8_products(device) else torch.float32
-    is_wide_convolution = layer.weight.ndim > 2 and layer.weight.shape[-1] >= live_taps.MIN_WIDTH
-    if is_wide_convolution and dtype == torch.float32 and device.type == "cpu":
-        return live_taps.LiveTapsLayer(layer)
+    if layer.weight.ndim > 2 and dtype == torch.float32 and device.type == "cpu":
+        return LiveTapsLayer(layer)
     return PackedVoxelLayer(layer, dtype)
 
 

@@ -1,7 +1,7 @@
 """The sparse convolution as gather, product and sum over a rulebook. Its twin is `VoxelLayer`.
 
 A surface fills only about 11 of a voxel's 27 taps, so im2col multiplies mostly zeros. Here each tap multiplies only the
-neighbours that exist. That pays where products are dear beside copies: in float32, on a CPU, and in wide layers.
+neighbours that exist. That pays where products are dear beside copies: in float32 on a CPU.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from promptmoge.models.moge.packed import PackedLinear, PackedVoxelLayer
 from promptmoge.models.moge.sparse import MIN_CHUNK_ROWS, Rowwise, VoxelLayer, by_chunks
 from promptmoge.models.moge.voxels import TAPS
 
-MIN_WIDTH = 128  # in narrower layers, the rulebook costs what it saves
 _ROW_BLOCK = 32  # products are padded to multiples of this, since oneDNN compiles a kernel for each number of rows
 _CHUNK_BYTES_PER_VOXEL = 1536  # makes chunks of 2,730 voxels, so that a rare tap still fills a product
 

@@ -8,12 +8,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from promptmoge.models.precision import cpu_has
+from promptmoge.models.precision import cpu_has, reported_by_cpu
 
 
 @cache
 def _onednn(name: str) -> Callable[..., Any] | None:
     return getattr(torch.ops.mkldnn, name, None) if torch.backends.mkldnn.is_available() else None
+
+
+@cache
+def _has_wide_registers() -> bool:
+    return reported_by_cpu("avx512_f")
 
 
 def _onednn_linear_for(weight: Tensor) -> Callable[..., Tensor] | None:
@@ -23,11 +28,16 @@ def _onednn_linear_for(weight: Tensor) -> Callable[..., Tensor] | None:
         has_bfloat16 = _onednn("_is_mkldnn_bf16_supported")
         if not (has_bfloat16 and has_bfloat16()):
             return None
+    elif not _has_wide_registers():
+        return None
     return _onednn("_linear_pointwise")
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.linear`, but through oneDNN on a CPU: for float32, PyTorch's default is three times slower on AMD's."""
+    """`F.linear`, but through oneDNN on a CPU with AVX-512.
+
+    For float32, PyTorch's default is three times slower on AMD's. On one that has only AVX2, it is a third faster.
+    """
     x = x.to(weight.dtype)
     if onednn_linear := _onednn_linear_for(weight):
         return onednn_linear(x, weight, bias, "none", [], "")
