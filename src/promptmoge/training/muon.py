@@ -1,9 +1,12 @@
 """The Muon optimiser, for convolution kernels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from promptmoge.models.cuda_graph import graphed_on_cuda
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Muon's quintic, which takes singular values to about one in five steps
 _ITERATIONS = 5
@@ -28,19 +31,28 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, and always iterates in bfloat16, six times slower on a CPU that lacks it.
     """
 
-    def __init__(self, kernels: list[Tensor], rate: float, dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Sequence[Tensor], rate: float, dtype: torch.dtype) -> None:
         super().__init__(kernels, {"lr": rate, "weight_decay": 0.1, "momentum": 0.95})
         self.dtype = dtype
+        self._updates = graphed_on_cuda(self._orthogonal_updates, kernels[0].device)
+
+    def _orthogonal_updates(self) -> dict[str, Tensor]:
+        """Advances the momentum. Each update is shaped as its kernel, and is to be multiplied by the rate."""
+        (group,) = self.param_groups
+        updates = {}
+        for number, kernel in enumerate(group["params"]):
+            channels_last = kernel.grad.permute(0, 2, 3, 1)
+            gradient = channels_last.flatten(1)  # [outputs, taps × inputs]
+            momentum = self.state[kernel].setdefault("momentum_buffer", torch.zeros_like(gradient))
+            momentum.lerp_(gradient, 1 - group["momentum"])
+            update = orthogonalised(gradient.lerp(momentum, group["momentum"]).to(self.dtype))
+            update = update.float() * _ADAM_RMS * max(update.shape) ** 0.5
+            updates[str(number)] = update.reshape(channels_last.shape).permute(0, 3, 1, 2)
+        return updates
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        for kernel in group["params"]:
-            channels_last = kernel.permute(0, 2, 3, 1)
-            gradient = kernel.grad.permute(0, 2, 3, 1).flatten(1)  # [outputs, taps × inputs]
-            momentum = self.state[kernel].setdefault("momentum_buffer", torch.zeros_like(gradient))
-            momentum.lerp_(gradient, 1 - group["momentum"])
-            update = orthogonalised(gradient.lerp(momentum, group["momentum"]).to(self.dtype))
-            channels_last.mul_(1 - group["lr"] * group["weight_decay"])
-            size = group["lr"] * _ADAM_RMS * max(update.shape) ** 0.5
-            channels_last.sub_(update.reshape(channels_last.shape), alpha=size)
+        for kernel, update in zip(group["params"], self._updates().values(), strict=True):
+            kernel.mul_(1 - group["lr"] * group["weight_decay"])
+            kernel.sub_(update, alpha=group["lr"])

@@ -222,8 +222,8 @@ class Proof(Miniature):
 
     teacher_steps: int = 1500
     steps: int = 3000
-    refiner_steps: int = 600
-    ablation_steps: int = 250
+    refiner_steps: int = 400
+    ablation_steps: int = 200
     """Steps of each ablation and of their control; 0 for none."""
     compression_steps: int = 300
     """As the steps of compress."""

@@ -28,10 +28,10 @@ from promptmoge.simulation.sensor_mix import (
     scattered,
 )
 from promptmoge.training.crops import Batch, as_example, randomly_turned
+from promptmoge.training.small_recipes import OnCropsRecipe
 
 _FRAME = (480, 640)
 _WINDOW = 400  # crops come from this many of the newest frames, which bounds memory at 0.9 GB a stream
-_CROPS_PER_FRAME = 20
 _MIN_DEPTH, _MIN_EDGE_SHARE = 0.25, 0.03  # a view that is nearer or barer teaches little
 _EDGE_CURVATURE = 0.015  # a second difference of log depth between cells that no smooth surface has
 _MAX_DENSE_RATIO = 5  # above this many pixels a cell, every third pixel is scored, which teaches as much for less
@@ -80,6 +80,7 @@ class RenderedCrops(Dataset[Batch]):
     photos: tuple[Path, ...] = ()
     share: range | None = None  # this process's places in the batch
     learned: Sensor | None = None  # takes the place of the hand-written photo-guided phone
+    crops_per_frame: int = OnCropsRecipe.crops_per_frame
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, 0, step])
@@ -90,7 +91,7 @@ class RenderedCrops(Dataset[Batch]):
             layout = layout._replace(sensors=sensors)
 
         turn, stream = divmod(step, self.streams)
-        newest = self.batch_size + turn * self.batch_size // _CROPS_PER_FRAME
+        newest = self.batch_size + turn * self.batch_size // self.crops_per_frame
         frame_numbers = rng.integers(max(0, newest - _WINDOW), newest, self.batch_size)
         places = self.share or range(self.batch_size)
         count = max(1, round(len(places) / max(layout.side, 1) ** 2))

@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 
 from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.geometry.edges import AXES, pairs
+from promptmoge.models.cuda_graph import graphed_on_cuda
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.sensor import SensorModel
 from promptmoge.models.small.layers import Pass
@@ -71,7 +72,8 @@ class OnCrops(Task):
         self.photos = find_photos(recipe.textures) if recipe.textures else ()
         shape, share = (recipe.batch_size, recipe.cells), distributed.share(recipe.batch_size)
         sensor = partial(learned.draw, read_kind(recipe.sensor, SensorModel)) if recipe.sensor else None
-        rendered = RenderedCrops(recipe.seed, *shape, max(recipe.workers, 1), self.photos, share, sensor)
+        streams = max(recipe.workers, 1)
+        rendered = RenderedCrops(recipe.seed, *shape, streams, self.photos, share, sensor, recipe.crops_per_frame)
         self.batches = rendered
         if recipe.data:
             training = partial(real_frames, recipe.data, held_out=False)
@@ -116,6 +118,7 @@ class SmallTask(OnCrops):
         else:
             model = SmallModel(SmallConfig(recipe.widths, review_width=3 * recipe.widths[0] // 4))
         self._adopt(model)
+        self._backward = graphed_on_cuda(self._backward_of_tensors, self.device)
 
     def _adopt(self, model: SmallModel) -> None:
         """Muon takes the spatial kernels, and AdamW the rest."""
@@ -153,6 +156,13 @@ class SmallTask(OnCrops):
         terms = {"depth": masked_mean(error.abs(), known), "slopes": _GRADIENT_WEIGHT * _gradient_error(error, known)}
         baseline = batch.baseline.to(self.device) + _BASELINE_FLOOR
         return {name: (term / baseline).mean() for name, term in terms.items()}
+
+    def _backward_of_tensors(self, *tensors: Tensor) -> dict[str, Tensor]:
+        return super().backward(Batch(*tensors), step=0)  # the loss is the same at every step
+
+    def backward(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        """Batches have few shapes, and a GPU would otherwise spend most of a step waiting for its kernels."""
+        return self._backward(*batch)
 
     def validate(self) -> dict[str, float]:
         """Error as a share of interpolation's: on unseen scenes with and without holes, and on held-out real frames."""

@@ -29,6 +29,8 @@ class OnCropsRecipe(Recipe):
     """Crops in each step."""
     cells: int = 48
     """A crop's side, in sensor cells."""
+    crops_per_frame: int = 20
+    """How often a rendered frame is used. More lets the workers keep up with a GPU."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

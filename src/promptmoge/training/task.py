@@ -69,6 +69,12 @@ class Task(ABC):
     def losses(self, batch: Any, step: int) -> dict[str, Tensor]:
         """Weighted terms, each a mean over samples, so that sharing a batch among processes changes nothing."""
 
+    def backward(self, batch: Any, step: int) -> dict[str, Tensor]:
+        """Adds the gradients of `losses` to the parameters', and returns the terms."""
+        terms = self.losses(batch, step)
+        torch.stack(list(terms.values())).sum().backward()
+        return {name: term.detach() for name, term in terms.items()}
+
     @abstractmethod
     def validate(self) -> dict[str, float]: ...
 

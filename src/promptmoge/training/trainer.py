@@ -103,10 +103,8 @@ class _Run:
             raise InputError(f"{self.out}: the machines see different checkpoints; the folder must be shared by all")
 
     def step(self, batch: Any) -> dict[str, float]:
-        terms = self.task.losses(batch, self.record["step"])
+        terms = self.task.backward(batch, self.record["step"])
         values = torch.stack(list(terms.values()))
-        values.sum().backward()
-        values = values.detach().clone()
         gradients: list[Tensor] = [p.grad for p in self.trained if p.grad is not None]
         self.task.distributed.average([*gradients, values])
         # PyTorch chooses between its grouped and plain kernels: Apple's GPUs lack the grouped ones.

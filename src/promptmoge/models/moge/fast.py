@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from promptmoge.models.cuda_graph import Graphed
 from promptmoge.models.moge.folding import fold
 from promptmoge.models.moge.live_taps import LiveTapsLayer
 from promptmoge.models.moge.model import MogeModel
@@ -87,7 +88,5 @@ def accelerate(model: MogeModel, device: torch.device, precision: Precision, cud
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     model.to(device).eval().requires_grad_(False)
     if cuda_kernels:
-        from promptmoge.models.moge.cuda_graph import GraphedDecode
-
-        model.decode = GraphedDecode(model.decode)  # type: ignore[method-assign]
+        model.decode = Graphed(model.decode, device)  # type: ignore[method-assign, assignment]
     return model

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from promptmoge.models.small.constants import per_channel
 from promptmoge.models.small.resampling import double, halve
 from promptmoge.models.small.stencils import blur, derivatives, dilate, dot, local_mean
 
@@ -20,8 +21,8 @@ SIDE_FEATURES = 8
 DEPTH_NOISE = 0.003  # log-depth ranges below this are noise, and are not magnified further
 _COLOUR_NOISE = 0.03  # likewise for colour contrast
 _RIDGE = 0.01  # keeps the regression of colour on depth at zero where depth is flat
-_DEPTH_GAINS = [2.0] * 10 + [1.0] * 2 + [0.5] * 2
-_DEPTH_OFFSETS = [0.0] * 12 + [2.0] * 2
+_DEPTH_GAINS = (2.0,) * 10 + (1.0,) * 2 + (0.5,) * 2
+_DEPTH_OFFSETS = (0.0,) * 12 + (2.0,) * 2
 
 
 class DepthFeatures(NamedTuple):
@@ -40,9 +41,7 @@ class DepthFeatures(NamedTuple):
         near = torch.cat([*self.extents[:2], self.slope, self.curvature], 1) / span
         far = self.extents[2] / (self.wide_span + DEPTH_NOISE)
         features = torch.cat([near, far, self.curvature / bend, span.log(), bend.log()], 1)
-        gains = features.new_tensor(_DEPTH_GAINS).view(1, -1, 1, 1)
-        offsets = features.new_tensor(_DEPTH_OFFSETS).view(1, -1, 1, 1)
-        return features.mul_(gains).add_(offsets)
+        return features.mul_(per_channel(_DEPTH_GAINS, features)).add_(per_channel(_DEPTH_OFFSETS, features))
 
     def residual_basis(self) -> list[Tensor]:
         """`BASIS_MAPS` changes of log depth that reach the surfaces nearby. All vanish where the depth is flat."""
@@ -50,7 +49,7 @@ class DepthFeatures(NamedTuple):
 
 
 def depth_features(log_depth: Tensor) -> DepthFeatures:
-    signed = log_depth * log_depth.new_tensor([1, -1]).view(1, 2, 1, 1)  # one dilation finds farthest and nearest
+    signed = log_depth * per_channel((1, -1), log_depth)  # so that one dilation finds the farthest and the nearest
     extents = tuple(dilate(signed, side) - signed for side in (3, 5, 9))
     span = extents[1].sum(1, keepdim=True)
     wide_span = extents[2].sum(1, keepdim=True)

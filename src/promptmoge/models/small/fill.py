@@ -7,10 +7,10 @@ equal planes is that plane, so surfaces carry on past their last reading.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from promptmoge.models.small.constants import per_channel
 from promptmoge.models.small.resampling import double, halve
 from promptmoge.models.small.stencils import derivatives, dot, jacobi
 
@@ -24,7 +24,7 @@ _CURVATURE_PENALTY, _SLOPE_PENALTY = 150.0, 15.0  # per relative change of inver
 _MAX_PENALTY = 75.0
 _READING_LOGIT = 4.0  # untrained, a cell's own readings outweigh its nine neighbours six to one
 _KEEP_LOGIT = 1.0  # untrained, a level keeps three quarters of a slope
-_UNTRAINED_CONTROLS = [0.0] * 9 + [_READING_LOGIT, _KEEP_LOGIT, 0.0]
+_UNTRAINED_CONTROLS = (*[0.0] * 9, _READING_LOGIT, _KEEP_LOGIT, 0.0)
 
 
 class Level(NamedTuple):
@@ -52,13 +52,22 @@ def _slopes(inverse_depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     return difference * (_CELLS_PER_UNIT / 2), surrounded * torch.exp(-_SLOPE_PENALTY * relative)
 
 
+def _pair_means(values: Tensor) -> Tensor:
+    """Of [N] values. An odd one out stays as it is."""
+    if len(values) % 2:
+        values = torch.cat([values, values[-1:]])
+    return values.view(-1, 2).mean(1)
+
+
 def _cell_centres(like: Tensor) -> Iterator[Tensor]:
-    """[1, 3, h, w] (1, x, y) for the grid of `like` and each halving of it. In NumPy, to export as constants."""
-    rows, columns = ((np.arange(side) - (side - 1) / 2) / _CELLS_PER_UNIT for side in like.shape[2:])
+    """[1, 3, h, w] (1, x, y) for the grid of `like` and each halving of it."""
+    height, width = like.shape[2:]
+    y = (torch.arange(height, device=like.device) - (height - 1) / 2) / _CELLS_PER_UNIT
+    x = (torch.arange(width, device=like.device) - (width - 1) / 2) / _CELLS_PER_UNIT
     while True:
-        x, y = np.meshgrid(columns, rows)
-        yield torch.tensor(np.array([[np.ones_like(x), x, y]], np.float32), device=like.device)
-        rows, columns = (np.pad(v, (0, len(v) % 2), "edge").reshape(-1, 2).mean(1) for v in (rows, columns))
+        columns, rows = x.repeat(len(y), 1), y[:, None].repeat(1, len(x))
+        yield torch.stack([torch.ones_like(rows), columns, rows])[None]
+        x, y = _pair_means(x), _pair_means(y)
 
 
 def pool_readings(inverse_depth: Tensor, valid: Tensor, min_levels: int) -> list[Level]:
@@ -71,7 +80,7 @@ def pool_readings(inverse_depth: Tensor, valid: Tensor, min_levels: int) -> list
         [valid, has_slope, valid, has_slope, valid * inverse_depth, valid * position, has_slope * slope], 1
     )
     divisors = torch.cat([none, none, valid, has_slope, valid, valid, valid, *[has_slope + _EPSILON] * 2], 1)
-    floors = valid.new_tensor([1, 1, _FULL_WEIGHT_SHARE, _FULL_WEIGHT_SHARE, *[_EPSILON] * 5]).view(1, -1, 1, 1)
+    floors = per_channel((1, 1, _FULL_WEIGHT_SHARE, _FULL_WEIGHT_SHARE, *[_EPSILON] * 5), valid)
     levels: list[Level] = []
     for centre in _cell_centres(valid):
         maps = (sums / torch.maximum(divisors, floors)).split([1, 1, 1, 1, 1, 2, 2], 1)
@@ -118,7 +127,7 @@ class PlaneField:
     def relax(self, controls: Tensor) -> None:
         """Each cell becomes a weighted mean of its neighbours' planes and its own readings', by [B, CONTROLS, h, w]."""
         level = self.level
-        controls = controls + controls.new_tensor(_UNTRAINED_CONTROLS).view(1, -1, 1, 1)
+        controls = controls + per_channel(_UNTRAINED_CONTROLS, controls)
         neighbour_logits, own_logit, keep_logit, coarse_pull = controls.split([9, 1, 1, 1], 1)
         own_logit = own_logit + level.coverage.clamp(min=_EPSILON).log()
         own_logit = torch.where(level.coverage > 0, own_logit, -1e3)
@@ -128,7 +137,7 @@ class PlaneField:
         start = torch.lerp(self._planes, self._coarse, torch.tanh(coarse_pull))
         # Slopes are damped about the cell's own place, so that its depth there stays.
         keep = torch.sigmoid(keep_logit)
-        flat = dot(start, level.centre) * start.new_tensor([1, 0, 0]).view(1, -1, 1, 1)
+        flat = dot(start, level.centre) * per_channel((1, 0, 0), start)
         start = torch.lerp(flat, start, keep)
         measured = _plane_through(level.inverse_depth, self._slope * keep, level.centroid)
         self._planes = jacobi(start, measured, weights, _SWEEPS)
