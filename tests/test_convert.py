@@ -140,6 +140,16 @@ def test_a_is_split_between_the_processors(standins, tmp_path, capsys):
         assert in_int8 == (stage["processor"] == "neural_engine"), stage["name"]
 
 
+def test_weights_stay_float16_if_int8_costs_too_much(standins, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(coreml, "_MAX_INT8_COST", 0)
+    options = ["convert", "--format", "coreml", "--tokens", 12, "--sensor", 24, 32, "--base", standins]
+    options += ["--model", standins / "promptmoge_b.pt"]
+    assert "stay float16" in run(capsys, *options, "--out", tmp_path / "tried")
+    run(capsys, *options, "--no-int8-weights", "--out", tmp_path / "untried")
+    tried, untried = (sorted((tmp_path / name).rglob("weight.bin")) for name in ("tried", "untried"))
+    assert tried and [file.read_bytes() for file in tried] == [file.read_bytes() for file in untried]
+
+
 class Layer(torch.nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -26,7 +26,7 @@ class Convert:
     tokens: int = 1200
     """The encoder's resolution, for A and B."""
     int8_weights: bool = True
-    """Store the weights of A's and B's Neural Engine stages in 8 bits, as the report does. The cost is measured."""
+    """Store the weights of A's and B's Neural Engine stages in 8 bits, as the report does, if that costs little."""
     base: str | None = None
     """MoGe-3's model.pt, for A and B; by default from the Hugging Face hub."""
 
@@ -49,7 +49,8 @@ class Convert:
         checked = convert(read_plain(self.model, self.base), self.format, self.out, settings)["checked"]
         print(f"Depth differs from PyTorch's by {checked['difference']:.4%} (median) on the self-test's frame")
         if "int8_cost" in checked:
-            print(f"Before that, the int8 weights moved PyTorch's own depth by {checked['int8_cost']:.4%} (median)")
+            outcome = "they are used" if checked["int8_weights"] else "that is too much, so the weights stay float16"
+            print(f"int8 weights move PyTorch's own depth by {checked['int8_cost']:.4%} (median); {outcome}")
         if "peak" in checked:
             print(
                 f"The packages take {checked['operations']:,} operations and {checked['gflops']:.1f} GFLOPs, "

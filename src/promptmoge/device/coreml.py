@@ -139,11 +139,16 @@ def _depth_in_pytorch(model: MogeModel, frame: Reference) -> np.ndarray:
     return refined_depth(model, maps, sensor, confidence)
 
 
-def _int8_cost(rounded: np.ndarray, exact: np.ndarray) -> float:
-    cost = float(np.median(relative_difference(rounded, exact)[exact.ravel() > 0]))
-    if not cost <= _MAX_INT8_COST:
-        raise InputError(f"int8 weights move this model's depth by {cost:.2%} (median); convert with --no-int8-weights")
-    return cost
+def _try_int8_weights(model: MogeModel, frame: Reference) -> tuple[bool, float]:
+    """Rounds the weights, unless that moves the depth too far. Returns whether it did, and the median change."""
+    exact = _depth_in_pytorch(model, frame)
+    former_weights = round_engine_weights(model)
+    cost = float(np.median(relative_difference(_depth_in_pytorch(model, frame), exact)[exact.ravel() > 0]))
+    if cost <= _MAX_INT8_COST:
+        return True, cost
+    for layer, weight in former_weights.items():
+        layer.weight = weight
+    return False, cost
 
 
 def export_split(model: MogeModel, frame: Reference, folder: Path, int8_weights: bool) -> dict[str, Any]:
@@ -154,18 +159,17 @@ def export_split(model: MogeModel, frame: Reference, folder: Path, int8_weights:
     for name in set(model.heads) - {"points", "mask"}:
         del model.heads[name]
     fold(model)
-    exact = _depth_in_pytorch(model, frame) if int8_weights else None
+    cost = {}
     if int8_weights:
-        round_engine_weights(model)
+        int8_weights, cost["int8_cost"] = _try_int8_weights(model, frame)
     test = SelfTest.of(partial(_depth_in_pytorch, model), frame)
-    cost = {} if exact is None else {"int8_cost": _int8_cost(test.expected, exact)}
 
     image, sensor, confidence = _filled(frame)
     grid, aspect = _grid_of(frame), image.shape[3] / image.shape[2]
     stem_prompt, pyramid_prompt = model.resize_prompt(prompt_channels(sensor, confidence), grid)
     tensors = {"image": image, "stem_prompt": stem_prompt, "pyramid_prompt": pyramid_prompt}
     entries = convert_stages(split_stages(model, grid, aspect), tensors, folder, int8_weights)
-    entries["checked"] |= cost
+    entries["checked"] |= {"int8_weights": int8_weights, **cost}
     tokens = model.refiner_tokens(tensors["encoded"], aspect)
     depth = refined_depth(model, tensors | {"tokens": tokens}, sensor, confidence)
 

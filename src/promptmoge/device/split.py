@@ -122,17 +122,23 @@ def split_stages(model: MogeModel, grid: tuple[int, int], aspect: float) -> list
     return [*stages, _encoder_head_stage(model.encoder, grid), _decoder_stage(model, levels, aspect)]
 
 
-def round_engine_weights(model: MogeModel) -> None:
-    """Gives the weights of the Neural Engine's stages the values that int8 can hold, with a scale for each output."""
+def round_engine_weights(model: MogeModel) -> dict[nn.Module, Tensor]:
+    """Gives the weights of the Neural Engine's stages the values that int8 can hold, with a scale for each output.
+
+    Returns each layer's former weight.
+    """
     vit = model.encoder.backbone
     mlps = [block.get_submodule("mlp") for block in vit.blocks]
     parts = nn.ModuleList([vit.patch_embed, *mlps, model.encoder.projections, model.neck, model.heads])
     if model.pyramid:
         parts.append(model.pyramid)
+    former: dict[nn.Module, Tensor] = {}
     for layer in parts.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d) and layer.weight.numel() > MIN_INT8_WEIGHTS:
+            former[layer] = layer.weight
             output_axis = 1 if isinstance(layer, nn.ConvTranspose2d) else 0
             weight = layer.weight.detach().movedim(output_axis, 0)
             matrix = weight.flatten(1)
             rounded = int8.simulate(matrix, int8.weight_steps(matrix)).reshape(weight.shape)
             layer.weight = nn.Parameter(rounded.movedim(0, output_axis).contiguous(), requires_grad=False)
+    return former
