@@ -150,6 +150,15 @@ def test_weights_stay_float16_if_int8_costs_too_much(standins, tmp_path, capsys,
     assert tried and [file.read_bytes() for file in tried] == [file.read_bytes() for file in untried]
 
 
+def test_int8_weights_leave_a_constant_input_as_it_is(tmp_path):
+    torch.manual_seed(0)
+    constant, kernel = torch.rand(1, 1, 64, 64), torch.ones(1, 1, 1, 1)
+    stage = Stage("x", "x", "neural_engine", Layer(lambda x: (x + torch.conv2d(constant, kernel),)), ["a"], ["b"])
+    tensors = {"a": 0 * constant}
+    coreml.convert_stages([stage], tensors, tmp_path, int8_weights=True)
+    assert (tensors["b"] - constant).abs().max() < 5e-4
+
+
 class Layer(torch.nn.Module):
     def __init__(self, function):
         super().__init__()

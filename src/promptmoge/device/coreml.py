@@ -39,6 +39,7 @@ _TOLERANCE = 0.002  # of the median relative difference that float16 may make
 _DEVICE_TOLERANCE = 2 * _TOLERANCE  # the report's own devices differ from each other by 0.17 %
 _MAX_INT8_COST = 0.005  # about the error of a phone's confident readings
 _MAX_VALUE = torch.finfo(torch.float16).max / 4  # other frames must have room too
+_WEIGHTED = ("conv", "conv_transpose", "linear")
 Tensors = dict[str, Tensor]
 # What the converter lacks, or would do in a way that does not suit the Neural Engine.
 _REWRITES: dict[Any, Any] = {
@@ -52,8 +53,10 @@ _REWRITES: dict[Any, Any] = {
 def _with_int8_weights(package: Any) -> Any:
     """Symmetric, with a scale for each output channel. Weights that were rounded so beforehand keep their values."""
     rounding = OpLinearQuantizerConfig(mode="linear_symmetric", dtype="int8", weight_threshold=MIN_INT8_WEIGHTS)
-    layers = dict.fromkeys(("conv", "conv_transpose", "linear"), rounding)
-    return linear_quantize_weights(package, OptimizationConfig(op_type_configs=layers))
+    # By name: by type, it would also round a convolution's constant input, such as the map of image coordinates.
+    (block,) = package.get_spec().mlProgram.functions["main"].block_specializations.values()
+    names = [layer.inputs["weight"].arguments[0].name for layer in block.operations if layer.type in _WEIGHTED]
+    return linear_quantize_weights(package, OptimizationConfig(op_name_configs=dict.fromkeys(names, rounding)))
 
 
 def _save_package(stage: Stage, inputs: list[Tensor], path: Path, int8_weights: bool) -> None:
