@@ -6,6 +6,7 @@ from typing import Literal
 
 from promptmoge.types.exceptions import InputError
 
+CROPS_PER_FRAME = 20  # of S's training, by default
 _MAY_BE_ZERO = ("seed", "workers", "refiner_steps", "teacher_refine_steps", "ablation_steps")
 _MAX_NUMBER = 2**31
 _MIN_SIZE, _MIN_GRID = 32, 8

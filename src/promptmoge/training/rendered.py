@@ -28,7 +28,7 @@ from promptmoge.simulation.sensor_mix import (
     scattered,
 )
 from promptmoge.training.crops import Batch, as_example, randomly_turned
-from promptmoge.training.small_recipes import OnCropsRecipe
+from promptmoge.training.recipes import CROPS_PER_FRAME
 
 _FRAME = (480, 640)
 _WINDOW = 400  # crops come from this many of the newest frames, which bounds memory at 0.9 GB a stream
@@ -80,7 +80,7 @@ class RenderedCrops(Dataset[Batch]):
     photos: tuple[Path, ...] = ()
     share: range | None = None  # this process's places in the batch
     learned: Sensor | None = None  # takes the place of the hand-written photo-guided phone
-    crops_per_frame: int = OnCropsRecipe.crops_per_frame
+    crops_per_frame: int = CROPS_PER_FRAME
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, 0, step])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tyro
 
-from promptmoge.training.recipes import Recipe
+from promptmoge.training.recipes import CROPS_PER_FRAME, Recipe
 from promptmoge.types.exceptions import InputError
 
 _MIN_CELLS = 8
@@ -29,7 +29,7 @@ class OnCropsRecipe(Recipe):
     """Crops in each step."""
     cells: int = 48
     """A crop's side, in sensor cells."""
-    crops_per_frame: int = 20
+    crops_per_frame: int = CROPS_PER_FRAME
     """How often a rendered frame is used. More lets the workers keep up with a GPU."""
 
     def __post_init__(self) -> None:
