@@ -69,11 +69,11 @@ def test_a_scan_gives_the_cpus_depth(small, walk):
 def test_s_learns_as_on_the_cpu_and_gets_error_heads(tmp_path):
     tiny = ["--batch-size", "2", "--cells", "16", "--validation-batches", "4"]
     errors = {}
-    for device in ("cpu", "cuda"):
-        options = ["--steps", "120", "--widths", "16", "16", "16", "--learning-rate", "0.004", "--device", device]
-        main(["train", "small", *tiny, *options, "--out", str(tmp_path / device)])
-        errors[device] = json.loads((tmp_path / device / "recipe.json").read_text())["history"][-1]["dense"]
-    assert errors["cuda"] == pytest.approx(errors["cpu"], rel=0.05)
+    for name, device in {"cpu": ["cpu"], "cuda": ["cuda"], "graphs": ["cuda", "--cuda-graphs"]}.items():
+        options = ["--steps", "120", "--widths", "16", "16", "16", "--learning-rate", "0.004", "--device", *device]
+        main(["train", "small", *tiny, *options, "--out", str(tmp_path / name)])
+        errors[name] = json.loads((tmp_path / name / "recipe.json").read_text())["history"][-1]["dense"]
+    assert [errors["cuda"], errors["graphs"]] == pytest.approx([errors["cpu"]] * 2, rel=0.05)
     main(["train", "errors", *tiny, "--steps", "5", "--model", str(tmp_path / "cuda"), "--out", str(tmp_path / "out")])
     assert load_model(tmp_path / "out").errors
 

@@ -59,7 +59,3 @@ class Graphed:
                     target.copy_(source)
             graph.replay()
             return {name: value.clone() for name, value in outputs.items()}
-
-
-def graphed_on_cuda(function: Callable[..., Tensors], device: torch.device) -> Callable[..., Tensors]:
-    return Graphed(function, device) if device.type == "cuda" else function

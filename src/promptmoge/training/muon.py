@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from promptmoge.models.cuda_graph import graphed_on_cuda
+from promptmoge.models.cuda_graph import Graphed
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Muon's quintic, which takes singular values to about one in five steps
 _ITERATIONS = 5
@@ -31,10 +31,10 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, and always iterates in bfloat16, six times slower on a CPU that lacks it.
     """
 
-    def __init__(self, kernels: Sequence[Tensor], rate: float, dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Sequence[Tensor], rate: float, dtype: torch.dtype, cuda_graph: bool = False) -> None:
         super().__init__(kernels, {"lr": rate, "weight_decay": 0.1, "momentum": 0.95})
         self.dtype = dtype
-        self._updates = graphed_on_cuda(self._orthogonal_updates, kernels[0].device)
+        self._updates = Graphed(self._orthogonal_updates, kernels[0].device) if cuda_graph else self._orthogonal_updates
 
     def _orthogonal_updates(self) -> dict[str, Tensor]:
         """Advances the momentum. Each update is shaped as its kernel, and is to be multiplied by the rate."""

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from promptmoge.datasets.rendered import UNSEEN
 from promptmoge.geometry.edges import AXES, pairs
-from promptmoge.models.cuda_graph import graphed_on_cuda
+from promptmoge.models.cuda_graph import Graphed
 from promptmoge.models.precision import computing_in, pick_precision
 from promptmoge.models.sensor import SensorModel
 from promptmoge.models.small.layers import Pass
@@ -29,6 +29,7 @@ from promptmoge.training.real_pairs import RealCrops, real_frames
 from promptmoge.training.rendered import RenderedCrops
 from promptmoge.training.small_recipes import OnCropsRecipe, Small
 from promptmoge.training.task import Task
+from promptmoge.types.exceptions import InputError
 
 _BASELINE_FLOOR = 0.002  # under interpolation's error, or a bare wall would outweigh everything
 _GRADIENT_WEIGHT = 0.35  # for each axis
@@ -117,8 +118,10 @@ class SmallTask(OnCrops):
             self.start = deepcopy(model)
         else:
             model = SmallModel(SmallConfig(recipe.widths, review_width=3 * recipe.widths[0] // 4))
+        if recipe.cuda_graphs and self.device.type != "cuda":
+            raise InputError("cuda_graphs needs a CUDA device")
         self._adopt(model)
-        self._backward = graphed_on_cuda(self._backward_of_tensors, self.device)
+        self._graphed = Graphed(self._backward_of_tensors, self.device) if recipe.cuda_graphs else None
 
     def _adopt(self, model: SmallModel) -> None:
         """Muon takes the spatial kernels, and AdamW the rest."""
@@ -127,7 +130,7 @@ class SmallTask(OnCrops):
         rest = [p for p in model.parameters() if p.ndim < 4 or p.shape[-1] == 1]
         rate = self.recipe.learning_rate
         self.optimisers = [
-            Muon(spatial, rate, getattr(torch, self.precision)),
+            Muon(spatial, rate, getattr(torch, self.precision), self.recipe.cuda_graphs),
             torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0),
         ]
 
@@ -161,8 +164,7 @@ class SmallTask(OnCrops):
         return super().backward(Batch(*tensors), step=0)  # the loss is the same at every step
 
     def backward(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        """Batches have few shapes, and a GPU would otherwise spend most of a step waiting for its kernels."""
-        return self._backward(*batch)
+        return self._graphed(*batch) if self._graphed else super().backward(batch, step)
 
     def validate(self) -> dict[str, float]:
         """Error as a share of interpolation's: on unseen scenes with and without holes, and on held-out real frames."""

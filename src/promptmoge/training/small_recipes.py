@@ -52,6 +52,8 @@ class Small(OnCropsRecipe):
     """Batches of unseen scenes in each validation, and as many of held-out real frames."""
     kept_share: float = 0.0
     """The share of the starting weights that is mixed back into the result, which limits forgetting."""
+    cuda_graphs: bool = False
+    """Replay each step as CUDA graphs, which spares thousands of kernel launches. It has not yet run on a GPU."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,3 +74,4 @@ class Errors(Small):
     validate_every: int = 3000
     """Steps between calibrations."""
     kept_share: tyro.conf.Suppress[float] = 0.0  # the depth does not change
+    cuda_graphs: tyro.conf.Suppress[bool] = False

@@ -25,7 +25,7 @@ from promptmoge.types.exceptions import InputError
 
 CHECKPOINT_FILE = "checkpoint.pt"
 STAGES = "stages"  # in a model folder: a folder with a checkpoint for each stage of a longer recipe
-_FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing", "kept_share")
+_FREE_TO_CHANGE = ("save_every", "validate_every", "tensorboard", "checkpointing", "kept_share", "cuda_graphs")
 _CLIPPED_NORM = 1.0
 _GRADIENT_LIMIT = 1000.0  # a step with a larger norm, or none that is finite, is skipped
 _MAX_SKIPPED = 50  # this many in a row end the run
