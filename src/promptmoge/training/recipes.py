@@ -222,7 +222,7 @@ class Proof(Miniature):
     """Show that the recipe learns: a teacher on facebook/dinov2-small, prompted, ablated, compressed and scored."""
 
     teacher_steps: int = 1500
-    steps: int = 6000
+    steps: int = 3000
     refiner_steps: int = 400
     ablation_steps: int = 200
     """Steps of each ablation and of their control; 0 for none."""
@@ -234,7 +234,7 @@ class Proof(Miniature):
     tokens: int = 48
     size: tuple[int, int] | None = (96, 128)
     stem_width: int = 64
-    # The report's settings tune a decoder that already knows depth. This one must learn it, in half the steps.
+    # The report's settings tune a decoder that already knows depth. This one must learn it, in a quarter of the steps.
     optimiser: Literal["adamw", "muon"] = "muon"
     metric_weight: float = 20.0
     prompt_noise: float = 0.02
