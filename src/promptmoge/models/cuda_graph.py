@@ -9,6 +9,7 @@ from torch import Tensor
 
 Tensors = dict[str, Tensor]
 _PLAIN_CALLS = 2  # let libraries choose algorithms and allocate, which capture forbids
+_MAX_GRAPHS = 16  # each keeps its inputs and outputs; S trains on up to 16 shapes
 
 
 class _Capture(NamedTuple):
@@ -20,6 +21,7 @@ class _Capture(NamedTuple):
 class Graphed:
     """Captures a graph for each set of shapes, on its third call. Each call has its side effects exactly once.
 
+    Once it holds `_MAX_GRAPHS`, other shapes run plainly.
     The function must neither wait for the GPU nor copy to it. Its tensors may come from the CPU.
     """
 
@@ -49,9 +51,9 @@ class Graphed:
         shapes = tuple((x.shape, x.dtype) if isinstance(x, Tensor) else x for x in arguments)
         self._calls[shapes] += 1
         with torch.cuda.device(self._device):
-            if self._calls[shapes] <= _PLAIN_CALLS:
-                return self._run_plainly(self._on_device(arguments))
             if shapes not in self._captures:
+                if self._calls[shapes] <= _PLAIN_CALLS or len(self._captures) == _MAX_GRAPHS:
+                    return self._run_plainly(self._on_device(arguments))
                 self._captures[shapes] = self._capture(self._on_device(arguments))
             graph, stored, outputs = self._captures[shapes]
             for target, source in zip(stored, arguments, strict=True):
