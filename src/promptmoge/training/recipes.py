@@ -222,11 +222,11 @@ class Proof(Miniature):
     """Show that the recipe learns: a teacher on facebook/dinov2-small, prompted, ablated, compressed and scored."""
 
     teacher_steps: int = 1500
-    steps: int = 3000
-    refiner_steps: int = 400
+    steps: int = 3500
+    refiner_steps: int = 300
     ablation_steps: int = 200
     """Steps of each ablation and of their control; 0 for none."""
-    compression_steps: int = 300
+    compression_steps: int = 200
     """As the steps of compress."""
     test_rooms: int = 40
     """Unseen rooms that the results are scored on."""
@@ -234,8 +234,10 @@ class Proof(Miniature):
     tokens: int = 48
     size: tuple[int, int] | None = (96, 128)
     stem_width: int = 64
-    # The report's settings tune a decoder that already knows depth. This one must learn it, in a quarter of the steps.
+    # The report's settings tune a decoder that already knows depth. This one must learn it, in far fewer steps.
     optimiser: Literal["adamw", "muon"] = "muon"
+    prompt_rate: float = 7e-4  # at six times this, the stem's activations grow until they die or drown the tokens
+    gate_rate: float = 4e-3
     metric_weight: float = 20.0
     prompt_noise: float = 0.02
     unprompted_share: float = 0.05

@@ -16,7 +16,6 @@ from promptmoge.training.distributed import DistributedContext
 from promptmoge.training.muon import Muon
 from promptmoge.training.recipes import Recipe
 
-_MUON_RATE_FACTOR = 2  # its steps are orthogonalised, so it bears longer ones than Adam
 _MAX_MAP_CHANNELS = 3  # a layer with so few inputs or outputs reads or writes a map, not hidden features
 
 
@@ -54,7 +53,7 @@ class Task(ABC):
             kernels = [p for p in parameters if muon and _is_hidden_kernel(p)]
             rest = [p for p in parameters if not (muon and _is_hidden_kernel(p))]
             if kernels:
-                muons.append(Muon(kernels, _MUON_RATE_FACTOR * rate, torch.float32))
+                muons.append(Muon(kernels, rate, torch.float32))
             if rest:
                 adam_groups.append({"params": rest, "lr": rate})
         self.optimisers = [*muons, torch.optim.AdamW(adam_groups, weight_decay=0, fused=True)]
