@@ -47,6 +47,14 @@ def test_streaks_are_found_and_slanted_surfaces_kept():
     assert not keep[50:60].any() and not keep[-1]
 
 
+def test_steps_down_a_large_map_are_found_as_those_across_it_are():
+    depth = 1 + np.random.default_rng(0).integers(0, 2, (900, 1)) * np.ones(4000)
+    camera = batch(pinhole(1400, 1400, 0, 0))
+    keep = on_surface(batch(depth), camera)
+    assert 0.15 < keep.float().mean() < 0.35
+    assert torch.equal(keep, on_surface(batch(depth.T), camera).mT)
+
+
 @given(st.integers(1, 8), cameras)
 def test_orientation_matches_pillow_and_keeps_each_pixels_ray(tag, camera):
     index = np.arange(35, dtype=np.uint8).reshape(5, 7)

@@ -101,8 +101,7 @@ def surface_normals(depth: Tensor, intrinsics: Tensor) -> Tensor:
     return normals
 
 
-def on_surface(depth: Tensor, intrinsics: Tensor) -> Tensor:
-    """[B, H, W]: false where there is no depth, and on the flying pixels between near and far surfaces."""
+def _without_steps(depth: Tensor, intrinsics: Tensor) -> Tensor:
     log_depth = depth.log()
     keep = log_depth.isfinite()
     for axis, focal in ((2, intrinsics[:, :1, :1]), (1, intrinsics[:, 1:2, 1:2])):
@@ -110,4 +109,13 @@ def on_surface(depth: Tensor, intrinsics: Tensor) -> Tensor:
         steep = steps > (_MAX_SLOPE / focal).clamp(max=_MAX_STEP)
         for start in (0, 1):
             keep.narrow(axis, start, steep.shape[axis]).logical_and_(~steep)
+    return keep
+
+
+def on_surface(depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """[B, H, W]: false where there is no depth, and on the flying pixels between near and far surfaces."""
+    keep = torch.ones_like(depth, dtype=torch.bool)
+    for rows in strips(depth):
+        overlapping = slice(rows.start, rows.stop + 1)  # so that each step between two rows lies in some strip
+        keep[:, overlapping] &= _without_steps(depth[:, overlapping], intrinsics)
     return keep
