@@ -222,15 +222,15 @@ class Proof(Miniature):
     """Show that the recipe learns: a teacher on facebook/dinov2-small, prompted, ablated, compressed and scored."""
 
     teacher_steps: int = 1500
-    steps: int = 3500
+    steps: int = 6000
     refiner_steps: int = 300
-    ablation_steps: int = 200
+    ablation_steps: int = 500
     """Steps of each ablation and of their control; 0 for none."""
     compression_steps: int = 200
     """As the steps of compress."""
     test_rooms: int = 40
     """Unseen rooms that the results are scored on."""
-    rooms: int = 200
+    rooms: int = 300
     tokens: int = 48
     size: tuple[int, int] | None = (96, 128)
     stem_width: int = 64
